@@ -1,0 +1,33 @@
+#pragma once
+
+#include <perfhook/target.hpp>
+
+#include <memory>
+
+namespace perfhook {
+
+/// Tells when a thread has ended, or a process and all its descendants, orphans included.
+///
+///     ExitWatch watch{Target::process(pid)};
+///     while (!watch.ended()) wait_until_readable(watch.fd(), 1s);
+///
+/// A cgroup or the whole system never ends.
+class ExitWatch {
+ public:
+  /// Throws if the target does not exist.
+  explicit ExitWatch(const Target& target);
+  ExitWatch(ExitWatch&&) noexcept;
+  ExitWatch& operator=(ExitWatch&&) noexcept;
+  ~ExitWatch();
+
+  /// Does not block.
+  [[nodiscard]] bool ended();
+  /// Polls readable when ended() is worth calling again.
+  [[nodiscard]] int fd() const noexcept;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook

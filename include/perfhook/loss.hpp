@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+namespace perfhook {
+
+/// The ledger of what a measurement missed. An entry is empty where the loss could have happened
+/// but was not measured, or this kernel cannot reveal it; 0 means that nothing was lost.
+///
+///     if (auto full = attached.loss().map_full(); full > 0) warn(*full);
+class Loss {
+ public:
+  enum class Kind { map_full, stack_lost, ring_lost, handler_skipped, throttled, cpu_gaps };
+  using Entry = std::optional<uint64_t>;
+
+  /// Updates that found no room in a map.
+  [[nodiscard]] Entry map_full() const noexcept { return get(Kind::map_full); }
+  /// Samples left with no stack at all.
+  [[nodiscard]] Entry stack_lost() const noexcept { return get(Kind::stack_lost); }
+  /// Records that found no room in a ring.
+  [[nodiscard]] Entry ring_lost() const noexcept { return get(Kind::ring_lost); }
+  /// Hits for which the kernel did not run the handler, missed return probes included.
+  [[nodiscard]] Entry handler_skipped() const noexcept { return get(Kind::handler_skipped); }
+  /// Times that the kernel paused an event for overflowing too often.
+  [[nodiscard]] Entry throttled() const noexcept { return get(Kind::throttled); }
+  /// Times that a CPU ran unobserved between coming online and the next refresh().
+  [[nodiscard]] Entry cpu_gaps() const noexcept { return get(Kind::cpu_gaps); }
+
+  /// Where one source of this loss is unmeasured and another counted some, gives that count.
+  [[nodiscard]] Entry get(Kind kind) const noexcept;
+  /// False if some source of this loss is unmeasured, so that get() is at best a lower bound.
+  [[nodiscard]] bool is_exact(Kind kind) const noexcept;
+
+  /// Enters one source's count; an empty one marks that source as unmeasured.
+  Loss& add(Kind kind, Entry count) noexcept;
+  Loss& operator+=(const Loss& other) noexcept;
+  /// What was lost since an earlier reading of the same ledger.
+  [[nodiscard]] Loss operator-(const Loss& earlier) const noexcept;
+
+  bool operator==(const Loss&) const = default;
+
+ private:
+  static constexpr size_t room_for_kinds = 12;
+  std::array<uint64_t, room_for_kinds> counts_{};
+  uint32_t unmeasured_ = 0;
+};
+
+}  // namespace perfhook

@@ -1,0 +1,1 @@
+perfhook_add_component(core base sys event perf)

@@ -1,0 +1,102 @@
+#include <perfhook/cpu_set.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <iterator>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook {
+namespace {
+
+using detail::concat;
+
+constexpr int highest_cpu = 65535;
+
+CpuSet read_cpu_list(const char* name) {
+  const std::string path = concat("/sys/devices/system/cpu/", name);
+  const auto list = sys::read_file(path);
+  if (!list) {
+    throw Error(ErrorKind::not_supported, "cannot read " + path, "mount sysfs on /sys", errno);
+  }
+  return CpuSet::parse(*list);
+}
+
+}  // namespace
+
+CpuSet::CpuSet(std::vector<int> cpus) : cpus_(std::move(cpus)) {
+  std::sort(cpus_.begin(), cpus_.end());
+  cpus_.erase(std::unique(cpus_.begin(), cpus_.end()), cpus_.end());
+  for (const int cpu : cpus_) {
+    if (cpu < 0 || cpu > highest_cpu) {
+      throw Error(ErrorKind::invalid_argument, concat(cpu, " is not a CPU number"),
+                  concat("CPU numbers run from 0 to ", highest_cpu));
+    }
+  }
+}
+
+CpuSet CpuSet::parse(std::string_view list) {
+  list = detail::trim(list);
+  if (list.empty()) return {};
+
+  std::vector<std::pair<int, int>> ranges;
+  for (const std::string_view item : detail::split(list, ',')) {
+    const auto ends = detail::split(item, '-');
+    const auto first = detail::parse_number<int>(detail::trim(ends.front()));
+    const auto last = detail::parse_number<int>(detail::trim(ends.back()));
+    if (ends.size() > 2 || !first || !last || *first > *last || *last > highest_cpu) {
+      throw Error(ErrorKind::invalid_argument,
+                  concat("cannot read the CPU list ", detail::quote(list), ": ",
+                         detail::quote(item), " is not a CPU number or a rising range"),
+                  concat("write numbers from 0 to ", highest_cpu, ", as in '0-3,8'"));
+    }
+    ranges.emplace_back(*first, *last);
+  }
+
+  // Skipping overlaps bounds the work by the number of CPUs, however often a range is repeated.
+  std::sort(ranges.begin(), ranges.end());
+  CpuSet set;
+  int next = 0;
+  for (const auto& [first, last] : ranges) {
+    for (next = std::max(next, first); next <= last; ++next) set.cpus_.push_back(next);
+  }
+  return set;
+}
+
+CpuSet CpuSet::online() { return read_cpu_list("online"); }
+
+CpuSet CpuSet::possible() {
+  static const CpuSet fixed_at_boot = read_cpu_list("possible");
+  return fixed_at_boot;
+}
+
+std::optional<size_t> CpuSet::index_of(int cpu) const noexcept {
+  const auto found = std::lower_bound(cpus_.begin(), cpus_.end(), cpu);
+  if (found == cpus_.end() || *found != cpu) return std::nullopt;
+  return static_cast<size_t>(found - cpus_.begin());
+}
+
+std::string CpuSet::to_string() const {
+  std::vector<std::string> ranges;
+  for (size_t first = 0, last = 0; first < cpus_.size(); first = ++last) {
+    while (last + 1 < cpus_.size() && cpus_[last + 1] == cpus_[last] + 1) ++last;
+    ranges.push_back(first == last ? concat(cpus_[first]) : concat(cpus_[first], '-', cpus_[last]));
+  }
+  return detail::join(ranges, ",");
+}
+
+CpuSet CpuSet::operator&(const CpuSet& other) const {
+  CpuSet both;
+  std::set_intersection(begin(), end(), other.begin(), other.end(), std::back_inserter(both.cpus_));
+  return both;
+}
+
+CpuSet CpuSet::operator-(const CpuSet& other) const {
+  CpuSet rest;
+  std::set_difference(begin(), end(), other.begin(), other.end(), std::back_inserter(rest.cpus_));
+  return rest;
+}
+
+}  // namespace perfhook

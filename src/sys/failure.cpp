@@ -1,0 +1,74 @@
+#include "sys/failure.hpp"
+
+#include <sys/resource.h>
+
+#include <cctype>
+#include <cerrno>
+
+#include "base/text.hpp"
+
+namespace perfhook::sys {
+namespace {
+
+ErrorKind kind_of(int errnum) {
+  switch (errnum) {
+    case EACCES:
+    case EPERM:
+      return ErrorKind::not_permitted;
+    case ENOENT:
+    case ENOTDIR:
+    case ESRCH:
+      return ErrorKind::not_found;
+    case EISDIR:
+    case ELOOP:
+    case ENAMETOOLONG:
+      return ErrorKind::invalid_argument;
+    case ENOSYS:
+    case EOPNOTSUPP:
+      return ErrorKind::not_supported;
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+    case ENOSPC:
+      return ErrorKind::limit_reached;
+    default:
+      return ErrorKind::failed;
+  }
+}
+
+std::string usual_fix(int errnum) {
+  switch (errnum) {
+    case EACCES:
+    case EPERM:
+      return "run as a user who has that right, such as root";
+    case ENOENT:
+    case ENOTDIR:
+      return "check the path";
+    case EMFILE:
+      return detail::concat("the limit is ", descriptor_limit(),
+                            " descriptors; raise it with 'ulimit -n'");
+    case ENFILE:
+      return "raise the sysctl fs.file-max";
+    case ENOMEM:
+      return "free some memory, or raise this process's memory limit";
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+Error failure(int errnum, const std::string& attempt, std::string hint) {
+  std::string reason = std::generic_category().message(errnum);
+  reason[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(reason[0])));
+  return {kind_of(errnum), attempt + ": " + reason,
+          hint.empty() ? usual_fix(errnum) : std::move(hint), errnum};
+}
+
+uint64_t descriptor_limit() noexcept {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+}  // namespace perfhook::sys

@@ -1,0 +1,39 @@
+#include "sys/fd.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+
+namespace perfhook::sys {
+
+Fd::~Fd() {
+  if (fd_ < 0) return;
+  // Callers read errno after temporaries have been destroyed.
+  const int saved = errno;
+  ::close(fd_);
+  errno = saved;
+}
+
+Fd Fd::duplicate(int fd) {
+  Fd copy{::fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+  if (!copy) throw failure(errno, detail::concat("cannot duplicate descriptor ", fd));
+  return copy;
+}
+
+Mapping::Mapping(int fd, size_t size, int protection, off_t offset) noexcept {
+  void* address = ::mmap(nullptr, size, protection, MAP_SHARED, fd, offset);
+  if (address != MAP_FAILED) bytes_ = {static_cast<std::byte*>(address), size};
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+size_t page_size() noexcept { return static_cast<size_t>(::sysconf(_SC_PAGESIZE)); }
+
+}  // namespace perfhook::sys

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+namespace perfhook::sys {
+
+/// Owns a file descriptor, or none.
+class Fd {
+ public:
+  Fd() = default;
+  /// A negative value, as a failed call returns, makes an empty Fd and leaves errno alone.
+  explicit Fd(int fd) noexcept : fd_(fd < 0 ? -1 : fd) {}
+  Fd(Fd&& other) noexcept : fd_(other.release()) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd();
+
+  /// A close-on-exec copy of someone else's descriptor.
+  static Fd duplicate(int fd);
+
+  [[nodiscard]] int get() const noexcept { return fd_; }
+  explicit operator bool() const noexcept { return fd_ >= 0; }
+  int release() noexcept { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_ = -1;
+};
+
+/// Owns a shared mapping of a descriptor, or none. It keeps that file open.
+class Mapping {
+ public:
+  Mapping() = default;
+  /// Empty, with errno set, if the kernel refuses.
+  Mapping(int fd, size_t size, int protection, off_t offset = 0) noexcept;
+  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  explicit operator bool() const noexcept { return !bytes_.empty(); }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+size_t page_size() noexcept;
+
+}  // namespace perfhook::sys

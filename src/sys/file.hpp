@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fcntl.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// Reading the kernel's own files: sysfs, procfs and tracefs. A relative path starts at `directory`.
+// A file that is absent or closed to the caller is a value, with errno set; running out of
+// descriptors or memory throws, since it must not pass for absence.
+namespace perfhook::sys {
+
+std::optional<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
+
+/// The file's one decimal number.
+std::optional<int64_t> read_number(const std::string& path, int directory = AT_FDCWD);
+
+/// The names in a folder, sorted, without "." and "..".
+std::optional<std::vector<std::string>> list_directory(const std::string& path,
+                                                       int directory = AT_FDCWD);
+
+}  // namespace perfhook::sys

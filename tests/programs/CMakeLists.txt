@@ -1,0 +1,26 @@
+# Programs that tests measure. Sanitizers would change their counts, so they have none.
+
+add_custom_target(test_programs)
+
+function(perfhook_add_workload name)
+  add_executable(${name} ${ARGN})
+  perfhook_set_warnings(${name})
+  target_compile_options(${name} PRIVATE -O1 -g)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERFHOOK_TEST_BIN})
+  add_dependencies(test_programs ${name})
+endfunction()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  perfhook_add_workload(${name} ${source})
+endforeach()
+
+# A family of programs that needs its own flags has its own folder.
+file(GLOB families CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(family IN LISTS families)
+  cmake_path(GET family PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

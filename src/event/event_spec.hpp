@@ -48,6 +48,15 @@ struct EventSpec {
   Modifiers modifiers;
   std::optional<Rate> rate;
 
+  EventKind kind = EventKind::software;
+  std::string generic_name;
+  double scale = 1;
+  std::string unit;
+  /// The text before the modifiers, to which new ones are added. Empty after a `name=` term.
+  std::string stem;
+  /// The modifiers as they were written.
+  std::string letters;
+
   static const EventSpec& of(const Event& event) noexcept { return *event.spec_; }
   [[nodiscard]] Event to_event() const { return Event{std::make_shared<const EventSpec>(*this)}; }
 };

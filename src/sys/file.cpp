@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <memory>
 
 #include "base/text.hpp"
@@ -25,6 +26,12 @@ Fd open_if_present(const std::string& path, int directory, int flags) {
 }
 
 }  // namespace
+
+bool is_file_name(std::string_view name) noexcept {
+  constexpr auto nowhere = std::string_view::npos;
+  return !name.empty() && name.size() <= NAME_MAX && name != "." && name.find("..") == nowhere &&
+         name.find('/') == nowhere && name.find('\0') == nowhere;
+}
 
 std::optional<std::string> read_file(const std::string& path, int directory) {
   const Fd fd = open_if_present(path, directory, 0);

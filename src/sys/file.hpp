@@ -5,12 +5,16 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // Reading the kernel's own files: sysfs, procfs and tracefs. A relative path starts at `directory`.
 // A file that is absent or closed to the caller is a value, with errno set; running out of
 // descriptors or memory throws, since it must not pass for absence.
 namespace perfhook::sys {
+
+/// Whether a name from a user can only mean an entry of the folder that it is looked up in.
+bool is_file_name(std::string_view name) noexcept;
 
 std::optional<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 

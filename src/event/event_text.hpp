@@ -1,0 +1,29 @@
+#pragma once
+
+#include <perfhook/error.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace perfhook::detail {
+
+/// The text being parsed. Its parts are views into it, so each knows its own position.
+class EventText {
+ public:
+  explicit EventText(std::string_view whole) : whole_(whole) {}
+
+  /// "<problem> at position N of '<text>'", where `part` starts at the Nth byte.
+  [[nodiscard]] Error error(std::string_view part, const std::string& problem, std::string hint,
+                            ErrorKind kind = ErrorKind::invalid_argument) const;
+  /// Reads `part` as decimal, or as hexadecimal after "0x".
+  [[nodiscard]] uint64_t number(std::string_view part) const;
+
+ private:
+  std::string_view whole_;
+};
+
+/// "0x1f"
+std::string hex_text(uint64_t number);
+
+}  // namespace perfhook::detail

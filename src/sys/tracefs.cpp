@@ -1,0 +1,156 @@
+#include "sys/tracefs.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/mount.h>
+#include <mntent.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook::sys {
+namespace {
+
+using detail::concat;
+using detail::quote;
+
+constexpr const char* usual_tracefs_path = "/sys/kernel/tracing";
+
+std::vector<std::string> tracefs_mounts() {
+  std::vector<std::string> paths;
+  const std::unique_ptr<FILE, int (*)(FILE*)> table{::setmntent("/proc/self/mounts", "re"),
+                                                    ::endmntent};
+  mntent entry{};
+  std::array<char, 8192> line{};
+  while (table && ::getmntent_r(table.get(), &entry, line.data(), line.size()) != nullptr) {
+    const std::string_view type = entry.mnt_type;
+    if (type == "tracefs") paths.emplace_back(entry.mnt_dir);
+  }
+  return paths;
+}
+
+// An empty mount point opens as well as a mounted one.
+bool is_tracefs(const std::string& path) {
+  struct statfs about {};
+  return ::statfs(path.c_str(), &about) == 0 && about.f_type == TRACEFS_MAGIC;
+}
+
+// No options are given, since all mounts of tracefs share them.
+Fd mount_tracefs_nowhere() {
+  const Fd context{static_cast<int>(::syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC))};
+  if (!context || ::syscall(SYS_fsconfig, context.get(), FSCONFIG_CMD_CREATE, 0, 0, 0) != 0) {
+    return {};
+  }
+  return Fd{static_cast<int>(::syscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, 0))};
+}
+
+Error tracefs_closed(const std::string& path, int errnum) {
+  return {ErrorKind::not_permitted,
+          concat("cannot read tracepoints: tracefs", path.empty() ? "" : " at " + quote(path),
+                 " is closed to this process"),
+          ::geteuid() == 0
+              ? "kernel lockdown or a security policy forbids it; see /sys/kernel/security/lockdown"
+              : concat("run as root, or have root open it to your group: mount -o remount,mode=750,"
+                       "gid=",
+                       ::getegid(), ' ', path.empty() ? usual_tracefs_path : path),
+          errnum};
+}
+
+Error tracefs_unmountable(int errnum) {
+  if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM) {
+    return failure(errnum, "cannot open tracefs");
+  }
+  if (errnum == ENODEV) {
+    return {ErrorKind::not_supported, "cannot read tracepoints: this kernel has no tracefs",
+            "use a kernel built with CONFIG_FTRACE", errnum};
+  }
+  return {errnum == EPERM || errnum == EACCES ? ErrorKind::not_permitted : ErrorKind::not_supported,
+          "cannot read tracepoints: tracefs is not mounted, and this process cannot mount it",
+          concat("run with CAP_SYS_ADMIN, or have root mount it: mount -t tracefs -o mode=750,gid=",
+                 ::getegid(), " tracefs ", usual_tracefs_path),
+          errnum};
+}
+
+}  // namespace
+
+Tracefs::Tracefs() {
+  const char* chosen = ::secure_getenv("PERFHOOK_TRACEFS");
+  if (chosen != nullptr && *chosen != '\0') {
+    open_override(chosen);
+    return;
+  }
+  if (is_tracefs(usual_tracefs_path) && open_at(usual_tracefs_path)) return;
+  std::string closed;
+  for (const std::string& path : tracefs_mounts()) {
+    if (is_tracefs(path) && open_at(path)) return;
+    if (closed.empty() && errno == EACCES) closed = path;
+  }
+  root_ = mount_tracefs_nowhere();
+  if (root_) return;
+  const int errnum = errno;
+  throw closed.empty() || errnum == EMFILE ? tracefs_unmountable(errnum)
+                                           : tracefs_closed(closed, EACCES);
+}
+
+bool Tracefs::open_at(const std::string& path) {
+  Fd root{::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
+  if (!root || !Fd{::openat(root.get(), "events/.", O_PATH | O_CLOEXEC)}) return false;
+  root_ = std::move(root);
+  path_ = path;
+  return true;
+}
+
+void Tracefs::open_override(const std::string& path) {
+  if (open_at(path)) return;
+  const int errnum = errno;
+  if (errnum == EACCES) throw tracefs_closed(path, errnum);
+  if (errnum == EMFILE || errnum == ENFILE) throw failure(errnum, "cannot open " + quote(path));
+  throw Error(ErrorKind::invalid_argument,
+              concat("PERFHOOK_TRACEFS names ", quote(path), ", where tracefs is not mounted"),
+              "unset it, or name the folder that holds 'events'", errnum);
+}
+
+void Tracefs::throw_unless_absent(const std::string& file) const {
+  const int errnum = errno;
+  if (errnum == ENOENT || errnum == ENOTDIR) return;
+  if (errnum == EACCES || errnum == EPERM) throw tracefs_closed(path_, errnum);
+  throw failure(errnum, concat("cannot read ", quote(file), " in tracefs"));
+}
+
+std::vector<std::string> Tracefs::folders_in(const std::string& folder) const {
+  auto names = list_directory(folder, root_.get());
+  if (!names) {
+    throw_unless_absent(folder);
+    return {};
+  }
+  std::erase_if(*names, [](const std::string& name) {
+    return name == "enable" || name == "filter" || name.starts_with("header_");
+  });
+  return std::move(*names);
+}
+
+std::vector<std::string> Tracefs::categories() const { return folders_in("events"); }
+
+std::vector<std::string> Tracefs::tracepoints(std::string_view category) const {
+  if (!is_file_name(category)) return {};
+  return folders_in(concat("events/", category));
+}
+
+std::optional<std::string> Tracefs::format(std::string_view category, std::string_view name) const {
+  if (!is_file_name(category) || !is_file_name(name)) return std::nullopt;
+  const std::string file = concat("events/", category, '/', name, "/format");
+  auto text = read_file(file, root_.get());
+  if (!text) throw_unless_absent(file);
+  return text;
+}
+
+}  // namespace perfhook::sys

@@ -1,0 +1,56 @@
+#include "sys/cgroup.hpp"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+#include "sys/mounts.hpp"
+
+namespace perfhook::sys {
+namespace {
+
+bool is_cgroup_folder(const std::string& path) {
+  struct statfs system {};
+  return ::statfs(path.c_str(), &system) == 0 &&
+         (system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC);
+}
+
+bool on_same_file_system(const Fd& folder, const std::string& mount) {
+  struct stat a {};
+  struct stat b {};
+  return ::fstat(folder.get(), &a) == 0 && ::stat(mount.c_str(), &b) == 0 && a.st_dev == b.st_dev;
+}
+
+}  // namespace
+
+Fd open_cgroup(const std::string& path, CgroupHierarchy hierarchy) {
+  const std::string name = "cgroup " + detail::quote(path);
+  auto mount = hierarchy == CgroupHierarchy::perf ? find_mount("cgroup", "perf_event")  //
+                                                  : std::nullopt;
+  if (!mount) mount = find_mount("cgroup2");
+  if (!mount) {
+    throw Error(ErrorKind::not_supported, "cannot open " + name + ": cgroup v2 is not mounted",
+                "mount it: mount -t cgroup2 none /sys/fs/cgroup");
+  }
+
+  const std::string folder = is_cgroup_folder(path) ? path : *mount + "/" + path;
+  Fd fd{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  const int errnum = errno;
+  const std::string hint = "name a folder under " + *mount + ", as /proc/PID/cgroup does";
+  if (!fd && (errnum == ENOENT || errnum == ENOTDIR)) {
+    throw Error(ErrorKind::not_found, "there is no " + name, hint, errnum);
+  }
+  if (!fd) throw failure(errnum, "cannot open " + name);
+  if (!on_same_file_system(fd, *mount)) {
+    throw Error(ErrorKind::invalid_argument,
+                name + " is not in the hierarchy that the kernel can filter by", hint);
+  }
+  return fd;
+}
+
+}  // namespace perfhook::sys

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+
+#include "sys/fd.hpp"
+
+namespace perfhook::sys {
+
+/// The arguments of perf_event_open that say where an event counts.
+struct PerfPlace {
+  int tid = -1;  ///< 0 is the calling thread; -1 is every task.
+  int cpu = -1;
+  int cgroup_fd = -1;
+  int group_fd = -1;
+};
+
+/// A close-on-exec event, or an empty Fd with errno set. `config3` stands apart since older
+/// headers have no such field.
+Fd open_perf_event(const perf_event_attr& attr, const PerfPlace& place, uint64_t config3 = 0);
+
+/// One of the PERF_EVENT_IOC_* calls. Gives 0 or the errno.
+[[nodiscard]] int perf_ioctl(int fd, unsigned long request, unsigned long argument = 0) noexcept;
+[[nodiscard]] int perf_ioctl(int fd, unsigned long request, const void* argument) noexcept;
+
+}  // namespace perfhook::sys

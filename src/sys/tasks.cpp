@@ -1,0 +1,122 @@
+#include "sys/tasks.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <utility>
+
+#include "base/text.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook::sys {
+namespace {
+
+using detail::concat;
+using detail::parse_number;
+
+struct Lineage {
+  int parent = 0;
+  uint64_t start_time = 0;
+};
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  for (const std::string& name : list_directory(folder).value_or(std::vector<std::string>{})) {
+    if (const auto number = parse_number<int>(name)) numbers.push_back(*number);
+  }
+  std::sort(numbers.begin(), numbers.end());
+  return numbers;
+}
+
+std::optional<Lineage> lineage_of(int pid) {
+  const std::string stat = read_file(concat("/proc/", pid, "/stat")).value_or("");
+  // The name comes first and may hold anything, brackets and spaces included.
+  const size_t name_end = stat.rfind(") ");
+  if (name_end == std::string::npos) return std::nullopt;
+  const auto fields = detail::split(std::string_view(stat).substr(name_end + 2), ' ');
+  constexpr size_t parent_field = 1;
+  constexpr size_t start_field = 19;
+  if (fields.size() <= start_field) return std::nullopt;
+  return Lineage{parse_number<int>(fields[parent_field]).value_or(0),
+                 parse_number<uint64_t>(fields[start_field]).value_or(0)};
+}
+
+bool proc_shows_our_pid_namespace() {
+  std::array<char, 16> link{};
+  const ssize_t size = ::readlink("/proc/self", link.data(), link.size());
+  return size > 0 && parse_number<int>({link.data(), static_cast<size_t>(size)}) == ::getpid();
+}
+
+}  // namespace
+
+std::optional<int> process_of(int tid) {
+  const std::string status = read_file(concat("/proc/", tid, "/status")).value_or("");
+  for (const std::string_view line : detail::split(status, '\n')) {
+    if (line.starts_with("Tgid:")) return parse_number<int>(detail::trim(line.substr(5)));
+  }
+  return std::nullopt;
+}
+
+std::vector<int> threads_of(int pid) { return numbered_entries(concat("/proc/", pid, "/task")); }
+
+ProcessTree::ProcessTree(int root, bool only_root) : root_(root), only_root_(only_root) {
+  if (!proc_shows_our_pid_namespace()) {
+    // A launched command has one thread and no child yet, so there is nothing to look up.
+    if (only_root) return;
+    throw Error(ErrorKind::not_supported,
+                concat("cannot find the threads of process ", root,
+                       ": /proc is missing or belongs to another pid namespace"),
+                "mount this namespace's own /proc, as 'unshare --mount-proc' does");
+  }
+  const auto process = process_of(root);
+  const auto lineage = lineage_of(root);
+  if (!process || !lineage) {
+    throw Error(ErrorKind::not_found, concat("there is no process ", root),
+                "it may have exited; 'ps -e' lists the ids that this pid namespace sees", ESRCH);
+  }
+  if (*process != root) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(root, " is a thread of process ", *process, ", not a process"),
+                concat("aim at process ", *process, ", or at thread ", root, " alone"));
+  }
+  start_times_[root] = lineage->start_time;
+}
+
+std::vector<Task> ProcessTree::scan() {
+  if (start_times_.empty()) return {{root_, root_}};
+
+  std::multimap<int, std::pair<int, uint64_t>> children;
+  std::vector<int> members;
+  const bool only_root = std::exchange(only_root_, false);
+  for (const int pid : only_root ? std::vector{root_} : numbered_entries("/proc")) {
+    const auto lineage = lineage_of(pid);
+    if (!lineage) continue;
+    const auto known = start_times_.find(pid);
+    if (known != start_times_.end() && known->second == lineage->start_time) {
+      members.push_back(pid);
+    } else {
+      children.emplace(lineage->parent, std::pair{pid, lineage->start_time});
+    }
+  }
+
+  std::vector<Task> tasks;
+  while (!members.empty()) {
+    const int pid = members.back();
+    members.pop_back();
+    for (const int tid : threads_of(pid)) tasks.push_back({pid, tid});
+    while (const auto child = children.extract(pid)) {
+      start_times_[child.mapped().first] = child.mapped().second;
+      members.push_back(child.mapped().first);
+    }
+  }
+  std::sort(tasks.begin(), tasks.end());
+  return tasks;
+}
+
+Fd open_pidfd(int pid) { return Fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }
+
+}  // namespace perfhook::sys

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "sys/fd.hpp"
+
+// Finding processes and threads in /proc. Ids are those of the caller's pid namespace.
+namespace perfhook::sys {
+
+struct Task {
+  int pid = 0;
+  int tid = 0;
+
+  auto operator<=>(const Task&) const = default;
+};
+
+/// The process that a thread belongs to; empty if there is no such thread.
+std::optional<int> process_of(int tid);
+
+/// Sorted, and empty if the process has gone.
+std::vector<int> threads_of(int pid);
+
+/// A process and its descendants. It remembers those that it has seen, so one that is orphaned
+/// between two scans stays in, and one whose pid is reused drops out.
+class ProcessTree {
+ public:
+  /// Throws unless `root` is a process, not just a thread. With `only_root`, descendants are left
+  /// out of the first scan, which then need not read all of /proc.
+  explicit ProcessTree(int root, bool only_root = false);
+
+  /// Every thread now in the tree, sorted. Threads born during the call may be missing.
+  std::vector<Task> scan();
+
+ private:
+  int root_;
+  bool only_root_;
+  std::map<int, uint64_t> start_times_;
+};
+
+/// Polls readable once the process has ended. Empty, with errno set, if it cannot be had.
+Fd open_pidfd(int pid);
+
+}  // namespace perfhook::sys

@@ -1,1 +1,2 @@
 perfhook_add_component(core base sys event perf)
+add_subdirectory(bpf)

@@ -1,0 +1,49 @@
+// The kernel's types that the built-in programs touch, with only the fields that they read. libbpf
+// finds each field's real offset in the running kernel's BTF, so order and gaps do not matter.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define TASK_COMM_LEN 16
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+  unsigned int inum;
+};
+
+struct pid_namespace {
+  unsigned int level;
+  struct ns_common ns;
+};
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+};
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+};
+
+struct mm_struct;
+
+struct task_struct {
+  unsigned int flags;
+  int pid;
+  int tgid;
+  struct mm_struct* mm;
+  struct task_struct* real_parent;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+  __u64 start_time;
+  char comm[TASK_COMM_LEN];
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <perfhook/bpf/global.hpp>
+#include <perfhook/bpf/map.hpp>
+#include <perfhook/bpf/object_spec.hpp>
+#include <perfhook/bpf/verifier_error.hpp>
+#include <perfhook/loss.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct bpf_object;
+
+namespace perfhook::bpf {
+namespace detail {
+struct LoadedObject;
+struct ObjectAccess;
+}  // namespace detail
+
+/// A BPF object in the kernel: handlers that are ready to attach, and their maps. Views and
+/// attachments keep what they need, so they may outlive it. To change the object first, start from
+/// ObjectSpec.
+///
+///     auto object = Object::load("cycles.bpf.o");
+///     std::optional<uint64_t> hits = object.map<uint32_t, uint64_t>("hits").get(0);
+class Object {
+ public:
+  /// These three may throw VerifierError.
+  [[nodiscard]] static Object load(const std::string& path);
+  [[nodiscard]] static Object from_bytes(std::span<const std::byte> elf,
+                                         std::string_view name = "object");
+  template <class Skeleton>
+  [[nodiscard]] static Object from_skeleton(std::string_view name = "object") {
+    return ObjectSpec::from_skeleton<Skeleton>(name).load();
+  }
+  /// An object that the caller loaded with libbpf, such as a live skeleton's `obj`. The caller
+  /// closes it, after the last use of this Object; views and attachments do not need it.
+  [[nodiscard]] static Object borrow(bpf_object* loaded);
+
+  Object(Object&&) noexcept = default;
+  Object& operator=(Object&&) noexcept = default;
+  ~Object() = default;
+
+  [[nodiscard]] std::vector<HandlerInfo> handlers() const;
+  /// Global variables appear as ".bss", ".data" and ".rodata". The kit's own maps are left out.
+  [[nodiscard]] std::vector<MapInfo> maps() const;
+
+  /// Each throws not_found, with the names that exist, if there is no such thing.
+  [[nodiscard]] RawMap raw_map(std::string_view name) const;
+  template <Plain K, Plain V>
+  [[nodiscard]] Map<K, V> map(std::string_view name) const {
+    return Map<K, V>{raw_map(name)};
+  }
+  template <Plain K, Plain V>
+  [[nodiscard]] PerCpuMap<K, V> per_cpu_map(std::string_view name) const {
+    return PerCpuMap<K, V>{raw_map(name)};
+  }
+  [[nodiscard]] RawGlobal raw_global(std::string_view name) const;
+  template <Plain T>
+  [[nodiscard]] Global<T> global(std::string_view name) const {
+    return Global<T>{raw_global(name)};
+  }
+  /// A struct, union, enum or typedef by name, with or without its keyword. The compiler records
+  /// only the types that a map, global or function signature uses.
+  [[nodiscard]] Type type(std::string_view name) const;
+
+  /// What the kit's aggregates and rings could not store since the load. The entry for full maps is
+  /// unmeasured if the object has a plain hash map, and that for rings if it has a plain ring.
+  [[nodiscard]] Loss loss() const;
+
+  /// For calls into libbpf. It stays owned as before.
+  [[nodiscard]] bpf_object* native() const;
+
+ private:
+  friend struct detail::ObjectAccess;
+  explicit Object(std::shared_ptr<const detail::LoadedObject> loaded) noexcept;
+
+  std::shared_ptr<const detail::LoadedObject> loaded_;
+};
+
+}  // namespace perfhook::bpf

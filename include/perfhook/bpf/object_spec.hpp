@@ -1,0 +1,100 @@
+#pragma once
+
+#include <perfhook/bpf/plain.hpp>
+#include <perfhook/bpf/raw_map.hpp>
+#include <perfhook/bpf/value.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace perfhook::bpf {
+
+class Object;
+
+/// What a handler can be attached to. More kinds may be added.
+enum class HandlerKind {
+  perf_event,
+  tracepoint,
+  raw_tracepoint,
+  probe,    ///< A kprobe, uprobe or USDT handler: the kernel has one program type for them all.
+  tracing,  ///< fentry, fexit, tp_btf and the like, bound to their hook when loaded.
+  other,
+};
+
+struct HandlerInfo {
+  std::string name;
+  std::string section;  ///< What its SEC() says.
+  HandlerKind kind = HandlerKind::other;
+  std::string kernel_type;  ///< As bpftool prints it: "kprobe".
+  bool included = true;     ///< False if it is left out of the load.
+};
+
+/// A compiled BPF object that is not in the kernel yet, and so can still be changed. Opening one
+/// needs no privilege.
+///
+///     auto object = ObjectSpec::open("slow.bpf.o").set("min_ns", 1000).leave_out("debug").load();
+class ObjectSpec {
+ public:
+  /// Takes a regular file of up to 128 MiB.
+  [[nodiscard]] static ObjectSpec open(const std::string& path);
+  /// `name` is for messages. The bytes are not needed after the call.
+  [[nodiscard]] static ObjectSpec from_bytes(std::span<const std::byte> elf,
+                                             std::string_view name = "object");
+  /// The object embedded in a bpftool skeleton: from_skeleton<cycles_bpf>().
+  template <class Skeleton>
+  [[nodiscard]] static ObjectSpec from_skeleton(std::string_view name = "object") {
+    size_t size = 0;
+    const void* elf = Skeleton::elf_bytes(&size);
+    return from_bytes({static_cast<const std::byte*>(elf), size}, name);
+  }
+
+  ObjectSpec(ObjectSpec&& other) noexcept;
+  ObjectSpec& operator=(ObjectSpec&& other) noexcept;
+  ~ObjectSpec();
+
+  [[nodiscard]] std::vector<HandlerInfo> handlers() const;
+  [[nodiscard]] std::vector<MapInfo> maps() const;
+
+  /// Sets a `const volatile` constant, or a global's first value. It must fit the variable's type:
+  /// a number in range, a bool, text for a char array or an enum, a list, or a record.
+  ObjectSpec& set(std::string_view variable, const Value& value);
+  /// The same from an enum, or from a struct or std::array of the variable's size.
+  template <Plain T>
+  requires(std::is_enum_v<T> ||
+           !std::convertible_to<T, Value>) ObjectSpec& set(std::string_view variable,
+                                                           const T& value) {
+    if constexpr (std::is_enum_v<T>) {
+      return set(variable, Value(static_cast<std::underlying_type_t<T>>(value)));
+    } else {
+      return set_bytes(variable, detail::bytes_of(value));
+    }
+  }
+  /// The same from what a user typed: "42", "-1", "0x2a", "true", "1.5", an enum's name, a string,
+  /// or an array's items with commas between them.
+  ObjectSpec& set_from_text(std::string_view variable, std::string_view text);
+
+  /// The most keys that a map or aggregate holds, or a ring's bytes (a power of two, in pages).
+  ObjectSpec& set_capacity(std::string_view map, uint64_t capacity);
+
+  /// Keeps a handler from being loaded, so that it costs nothing and cannot be refused.
+  ObjectSpec& leave_out(std::string_view handler);
+  /// Loads exactly these handlers, even those that SEC("?...") makes optional.
+  ObjectSpec& keep_only(std::span<const std::string> handlers);
+
+  /// Creates the maps and loads the handlers; may throw VerifierError. Whether or not it succeeds,
+  /// the spec is used up.
+  [[nodiscard]] Object load();
+
+ private:
+  struct Impl;
+  explicit ObjectSpec(std::unique_ptr<Impl> impl) noexcept;
+  [[nodiscard]] Impl& impl() const;
+  ObjectSpec& set_bytes(std::string_view variable, std::span<const std::byte> bytes);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <perfhook/bpf/value.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+namespace detail {
+struct Layout;
+}
+
+/// A C type of a BPF object, as its BTF describes it. It stays usable after that object has gone.
+///
+///     Value event = object.type("open_event").decode(record);
+///
+/// Structs and unions decode to records, arrays to lists, char arrays to text up to the first zero
+/// byte, enums to their names and pointers to hex text. An integer beyond 64 bits is decimal text.
+class Type {
+ public:
+  /// So many bytes that nothing describes. They decode to hex text.
+  [[nodiscard]] static Type opaque(size_t size);
+  explicit Type(std::shared_ptr<const detail::Layout> layout) noexcept;
+
+  /// As C spells it: "struct open_event", "__u32", "char[16]".
+  [[nodiscard]] const std::string& name() const noexcept;
+  [[nodiscard]] size_t size() const noexcept;
+  [[nodiscard]] bool is_opaque() const noexcept;
+
+  /// Reads the first size() bytes. Throws if there are fewer.
+  [[nodiscard]] Value decode(std::span<const std::byte> bytes) const;
+  /// The reverse. Fields and items that are left out are zero. Throws if the value does not fit.
+  [[nodiscard]] std::vector<std::byte> encode(const Value& value) const;
+  /// Zeroes the bits that belong to no field, as the kernel compares keys byte by byte.
+  void clear_padding(std::span<std::byte> bytes) const;
+
+ private:
+  std::shared_ptr<const detail::Layout> layout_;
+};
+
+}  // namespace perfhook::bpf

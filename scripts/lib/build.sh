@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Building a preset of CMakePresets.json.
+
+# shellcheck source=scripts/lib/debian.sh
+source "$(dirname "${BASH_SOURCE[0]}")/debian.sh"
+
+build_folder() {
+  if [[ $1 == arm64 ]]; then
+    echo "$cache/build/arm64-$(digest "$checkout")"
+  else
+    echo "$checkout/build/$1"
+  fi
+}
+
+# Runs a command as the only user of a preset's folder.
+with_build_folder() {
+  local folder
+  folder=$(build_folder "$1")
+  mkdir -p "$folder"
+  flock --close "$folder/.lock" "${@:2}"
+}
+
+# configure PRESET [CMAKE_OPTION]...
+configure() {
+  local folder again=()
+  folder=$(build_folder "$1")
+  # CMake keeps what it found in the old sysroot, which changes with the package list.
+  if [[ $1 == arm64* ]] && ! grep -qsF "$(arm64_sysroot)" "$folder/CMakeCache.txt"; then
+    again=(--fresh)
+  elif [[ $# == 1 && $folder/build.ninja -nt $checkout/CMakePresets.json ]]; then
+    return
+  fi
+  quietly with_build_folder "$1" cmake -S "$checkout" -B "$folder" --preset "$@" "${again[@]}" ||
+    die "cannot configure the $1 build"
+}
+
+# build PRESET [TARGET]...
+build() {
+  with_build_folder "$1" ninja -C "$(build_folder "$1")" \
+    -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}" || die "the $1 build failed"
+}
+
+# guest_preset GUEST dev|release
+guest_preset() {
+  case $1/$2 in
+    x86-*/*) echo "$2" ;;
+    arm64-*/dev) echo arm64-dev ;;
+    arm64-*/release) echo arm64 ;;
+  esac
+}
+
+# The kind of build that someone who has only ever built `dev` expects a guest to run.
+usual_build() {
+  if [[ -d $checkout/build/dev && ! -d $checkout/build/release ]]; then echo dev; else echo release; fi
+}
+
+# build_for_guest PRESET TARGET...
+build_for_guest() {
+  install_missing build test
+  [[ $1 != arm64* ]] || install_missing cross
+  configure "$1"
+  [[ -e $(build_folder "$1")/.ninja_log ]] || say "making the $1 build, which takes a few minutes"
+  quietly build "$@" || exit
+}

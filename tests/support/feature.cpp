@@ -27,6 +27,10 @@ bool cycles_can_be_counted() {
       sys::Fd{static_cast<int>(syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0))});
 }
 
+bool cpus_are_sparse() {
+  return sysconf(_SC_NPROCESSORS_ONLN) == 4 && sysconf(_SC_NPROCESSORS_CONF) == 128;
+}
+
 const std::map<std::string_view, bool (*)()>& probes() {
   static const std::map<std::string_view, bool (*)()> table{
       // A disposable machine, where a test may watch everything, set sysctls and unplug CPUs.
@@ -38,6 +42,8 @@ const std::map<std::string_view, bool (*)()>& probes() {
       {"no-pmu", [] { return !cycles_can_be_counted(); }},
       {"kprobes", [] { return exists("/sys/bus/event_source/devices/kprobe"); }},
       {"no-kprobes", [] { return !exists("/sys/bus/event_source/devices/kprobe"); }},
+      // A guest with 4 online of 128 possible CPUs.
+      {"sparse-cpus", [] { return feature_is_declared("sparse-cpus") && cpus_are_sparse(); }},
       {"two-cpus", [] { return sysconf(_SC_NPROCESSORS_ONLN) >= 2; }},
   };
   return table;

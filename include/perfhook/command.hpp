@@ -37,7 +37,7 @@ class Command {
   void signal(int number);
   /// Its exit status as a shell gives it, 128 + N for signal N. Empty while it runs.
   [[nodiscard]] std::optional<int> status();
-  /// Blocks until it has a status. Its descendants may live on: see ExitWatch.
+  /// Starts it if need be and blocks until it has a status. Descendants may live on: see ExitWatch.
   int wait();
   /// Polls readable once it has a status.
   [[nodiscard]] int fd() const noexcept;

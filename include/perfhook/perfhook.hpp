@@ -1,0 +1,13 @@
+// All of perfhook::core.
+#pragma once
+
+#include <perfhook/command.hpp>
+#include <perfhook/cpu_set.hpp>
+#include <perfhook/error.hpp>
+#include <perfhook/event.hpp>
+#include <perfhook/exit_watch.hpp>
+#include <perfhook/loss.hpp>
+#include <perfhook/rate.hpp>
+#include <perfhook/suggest.hpp>
+#include <perfhook/target.hpp>
+#include <perfhook/tracepoint_format.hpp>

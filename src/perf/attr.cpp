@@ -1,0 +1,82 @@
+#include "perf/attr.hpp"
+
+#include <perfhook/error.hpp>
+
+#include "base/text.hpp"
+
+namespace perfhook::detail {
+namespace {
+
+constexpr uint64_t shortest_timer_ns = 10'000;  // perf_swevent_hrtimer
+
+std::string describe_rate(Rate rate) {
+  return concat(rate.is_frequency() ? "frequency " : "period ", rate.value());
+}
+
+}  // namespace
+
+perf_event_attr make_attr(const EventSpec& event, const Encoding& encoding,
+                          std::optional<Rate> rate) {
+  perf_event_attr attr{};
+  attr.size = sizeof attr;
+  attr.type = encoding.type;
+  attr.config = encoding.config;
+  attr.config1 = encoding.config1;
+  attr.config2 = encoding.config2;
+  attr.bp_type = encoding.bp_type;
+  attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+
+  const Modifiers& modifiers = event.modifiers;
+  attr.exclude_user = modifiers.exclude_user;
+  attr.exclude_kernel = modifiers.exclude_kernel;
+  attr.exclude_hv = modifiers.exclude_hv;
+  attr.exclude_idle = modifiers.exclude_idle;
+  attr.exclude_host = modifiers.exclude_host;
+  attr.exclude_guest = modifiers.exclude_guest;
+  attr.pinned = modifiers.pinned;
+  attr.exclusive = modifiers.exclusive;
+  attr.precise_ip = (modifiers.best_precision ? 3U : modifiers.precise_ip) & 3U;
+
+  if (rate) {
+    attr.freq = rate->is_frequency();
+    attr.sample_period = rate->value();
+  }
+  return attr;
+}
+
+bool is_clock(const Encoding& encoding) {
+  return encoding.type == PERF_TYPE_SOFTWARE && (encoding.config == PERF_COUNT_SW_CPU_CLOCK ||
+                                                 encoding.config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+void check_rate(const EventSpec& event, Rate rate) {
+  const Encoding& encoding = event.encodings.front();
+  if (encoding.uncore) {
+    throw Error(ErrorKind::invalid_argument,
+                quote(event.name) + " counts for a whole package and cannot overflow",
+                "count it instead, or choose an event of the CPU cores");
+  }
+  if (is_clock(encoding) && !rate.is_frequency() && rate.value() < shortest_timer_ns) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("a ", describe_rate(rate), " is too short for ", quote(event.name),
+                       ", which counts nanoseconds"),
+                concat("the kernel's timer takes a period of ", shortest_timer_ns, " or more"));
+  }
+}
+
+Rate choose_rate(const Event& event, std::optional<Rate> given) {
+  const std::optional<Rate> own = event.rate();
+  if (own && given && *own != *given) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(quote(event.name()), " has ", describe_rate(*own), ", but ",
+                       describe_rate(*given), " was asked for as well"),
+                "give exactly one of period and frequency");
+  }
+  if (own) return *own;
+  if (given) return *given;
+  throw Error(ErrorKind::invalid_argument,
+              quote(event.name()) + " has neither a period nor a frequency, so it never overflows",
+              "give exactly one, as in 'cycles/period=1000000/' or 'cpu-clock/freq=99/'");
+}
+
+}  // namespace perfhook::detail

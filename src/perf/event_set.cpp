@@ -1,0 +1,330 @@
+#include "perf/event_set.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+#include <utility>
+
+#include "base/text.hpp"
+#include "perf/attr.hpp"
+#include "perf/diagnosis.hpp"
+#include "sys/cgroup.hpp"
+#include "sys/failure.hpp"
+#include "sys/perf.hpp"
+
+namespace perfhook::detail {
+namespace {
+
+constexpr int most_open_attempts = 10;
+
+GroupLayout checked_layout(const std::vector<EventRequest>& requests, const Target& target) {
+  if (requests.empty()) {
+    throw Error(ErrorKind::invalid_argument, "the group has no event", "name at least one");
+  }
+  std::vector<Event> events;
+  for (const EventRequest& request : requests) {
+    if (request.rate) check_rate(EventSpec::of(request.event), *request.rate);
+    events.push_back(request.event);
+  }
+  GroupLayout layout{events};
+  if (layout.is_uncore() && target.kind() != Target::Kind::system) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(quote(events.front().name()), " counts for a whole package, not for ",
+                       target.to_string()),
+                "aim at the whole system");
+  }
+  return layout;
+}
+
+Error too_few_descriptors(const GroupRecipe& recipe, size_t slots) {
+  const size_t needed = slots * recipe.requests.size();
+  const uint64_t limit = sys::descriptor_limit();
+  return {ErrorKind::limit_reached,
+          concat("cannot open ", quote(recipe.requests.front().event.name()), " for ",
+                 recipe.target.to_string(), ": it needs ", needed,
+                 " more descriptors, and the limit is ", limit),
+          concat("raise it with 'ulimit -n ", limit + needed, "', or narrow the target"), EMFILE};
+}
+
+std::vector<OpenSlot> open_slots(const GroupRecipe& recipe, const std::vector<Slot>& wanted) {
+  if (wanted.size() * recipe.requests.size() > sys::descriptor_limit()) {
+    throw too_few_descriptors(recipe, wanted.size());
+  }
+  std::vector<OpenSlot> slots;
+  try {
+    for (const Slot& slot : wanted) {
+      if (auto opened = OpenSlot::open(recipe, slot)) slots.push_back(std::move(*opened));
+    }
+  } catch (const Error& error) {
+    if (error.code().value() != EMFILE) throw;
+    throw too_few_descriptors(recipe, wanted.size());
+  }
+  return slots;
+}
+
+std::vector<int> thread_ids(const std::vector<sys::Task>& tasks) {
+  std::vector<int> tids;
+  tids.reserve(tasks.size());
+  for (const sys::Task& task : tasks) tids.push_back(task.tid);
+  return tids;
+}
+
+void accumulate(std::vector<Reading>& total, const std::vector<Reading>& part) {
+  total.resize(part.size());
+  for (size_t i = 0; i < part.size(); ++i) total[i] += part[i];
+}
+
+void add_readings(SlotReadings& totals, std::span<OpenSlot> slots) {
+  for (OpenSlot& open : slots) {
+    const Slot& slot = open.slot();
+    std::vector<Reading> readings = open.read();
+    // Each core type's copy of a thread's event is enabled for the thread's whole time.
+    if (slot.cpu == Slot::any && slot.pmu > 0) {
+      for (Reading& reading : readings) reading.enabled = 0;
+    }
+    accumulate(totals[{slot.tid, slot.cpu}], readings);
+  }
+}
+
+}  // namespace
+
+CpuSet online_cpus_of(const Target& target) {
+  CpuSet online = CpuSet::online();
+  if (!target.cpus()) return online;
+  const CpuSet absent = *target.cpus() - online;
+  if (absent.empty()) return *target.cpus();
+
+  const int cpu = *absent.begin();
+  const std::string hint = "the online CPUs are " + online.to_string();
+  if (!CpuSet::possible().contains(cpu)) {
+    throw Error(ErrorKind::not_found, concat("this machine has no CPU ", cpu), hint);
+  }
+  throw Error(ErrorKind::not_found, concat("CPU ", cpu, " is offline"),
+              concat(hint, "; or write 1 to /sys/devices/system/cpu/cpu", cpu, "/online"), ENODEV);
+}
+
+EventSet::EventSet(std::vector<EventRequest> requests, const Target& target,
+                   const EventSetOptions& options)
+    : recipe_{{}, checked_layout(requests, target), target},
+      per_cpu_(options.per_cpu || target.cpus()),
+      cpus_(online_cpus_of(target)) {
+  if (target.kind() == Target::Kind::thread) {
+    tid_ = target.id() != 0 ? target.id() : ::gettid();
+  } else if (target.kind() == Target::Kind::process) {
+    tree_.emplace(target.id(), target.starts_at_exec());
+  } else if (target.kind() == Target::Kind::cgroup) {
+    cgroup_ = sys::open_cgroup(target.cgroup_path(), sys::CgroupHierarchy::perf);
+  }
+  if (options.leader_fd >= 0) leader_ = sys::Fd::duplicate(options.leader_fd);
+
+  recipe_.requests = std::move(requests);
+  recipe_.cgroup_fd = cgroup_.get();
+  recipe_.leader_fd = leader_.get();
+  recipe_.inherit = tree_ && options.inherit;
+  recipe_.enable_on_exec = target.starts_at_exec();
+  recipe_.time_each_cpu = options.time_each_cpu;
+
+  slots_ = open_everywhere(recipe_);
+  if (slots_.empty()) {
+    const int errnum = tree_ || tid_ != Slot::any ? ESRCH : ENODEV;
+    throw explain_open_failure({recipe_.requests[0].event.name(), {}, target, -1, false, errnum});
+  }
+}
+
+std::vector<Slot> EventSet::plan(const GroupRecipe& recipe, std::span<const int> tids) const {
+  std::vector<Slot> slots = recipe.layout.plan_slots(tids, cpus_, per_cpu_);
+  if (slots.empty()) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(quote(recipe.requests.front().event.name()), " cannot be counted on CPUs ",
+                       cpus_.to_string()),
+                "choose the CPUs of its PMU, listed under /sys/bus/event_source/devices");
+  }
+  if (leader_ && slots.size() > 1) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("one descriptor cannot lead the ", slots.size(), " groups that ",
+                       recipe.target.to_string(), " needs"),
+                "aim at the leader's own CPU or thread, or group with an attachment instead");
+  }
+  return slots;
+}
+
+std::vector<OpenSlot> EventSet::open_everywhere(const GroupRecipe& recipe) {
+  if (!tree_) return open_slots(recipe, plan(recipe, {&tid_, tid_ == Slot::any ? 0U : 1U}));
+
+  // A task born while its creator's events are being opened may or may not have inherited them,
+  // and nothing tells which. So an attempt stands only if no task was born during it.
+  std::vector<sys::Task> before = tree_->scan();
+  for (int attempt = 1;; ++attempt) {
+    if (before.empty()) return {};
+    std::vector<OpenSlot> slots = open_slots(recipe, plan(recipe, thread_ids(before)));
+    if (recipe.enable_on_exec) return slots;
+    std::vector<sys::Task> after = tree_->scan();
+    settled_ = std::includes(before.begin(), before.end(), after.begin(), after.end());
+    if (settled_ || attempt == most_open_attempts) return slots;
+    before = std::move(after);
+  }
+}
+
+// The kernel does not announce the exec, but no time accrues before it.
+bool EventSet::waits_for_exec() {
+  if (recipe_.enable_on_exec &&
+      std::any_of(slots_.begin(), slots_.end(), std::mem_fn(&OpenSlot::has_been_enabled))) {
+    recipe_.enable_on_exec = false;
+    enabled_ = true;
+  }
+  return recipe_.enable_on_exec;
+}
+
+void EventSet::enable() {
+  if (waits_for_exec()) return;
+  for (OpenSlot& slot : slots_) slot.set_enabled(true);
+  enabled_ = true;
+}
+
+void EventSet::disable() {
+  if (waits_for_exec()) {
+    // The exec would enable the events regardless, and that bit cannot be taken back.
+    GroupRecipe unarmed = recipe_;
+    unarmed.enable_on_exec = false;
+    replace(std::move(unarmed));
+  }
+  for (OpenSlot& slot : slots_) slot.set_enabled(false);
+  enabled_ = false;
+}
+
+void EventSet::pause(size_t event, bool paused) {
+  for (const OpenSlot& slot : slots_) {
+    const int errnum =
+        sys::perf_ioctl(slot.fd(event), paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE);
+    if (errnum != 0) throw sys::failure(errnum, "cannot switch a member of a group");
+  }
+  recipe_.requests[event].paused = paused;
+}
+
+// The new slots are ready before the old ones stop, so a failure changes nothing and the gap is
+// two ioctls a slot.
+void EventSet::replace(GroupRecipe recipe) {
+  recipe.enable_on_exec = waits_for_exec() && recipe.enable_on_exec;
+  std::vector<OpenSlot> fresh = open_everywhere(recipe);
+  if (enabled_) {
+    for (OpenSlot& slot : slots_) slot.set_enabled(false);
+    for (OpenSlot& slot : fresh) slot.set_enabled(true);
+  }
+  add_readings(retired_, slots_);
+  slots_ = std::move(fresh);
+  recipe_ = std::move(recipe);
+}
+
+void EventSet::regroup(std::vector<EventRequest> requests) {
+  GroupRecipe recipe = recipe_;
+  recipe.layout = checked_layout(requests, recipe.target);
+  recipe.requests = std::move(requests);
+  replace(std::move(recipe));
+  retired_.clear();
+}
+
+void EventSet::set_rate(size_t event, Rate rate) {
+  EventRequest& request = recipe_.requests[event];
+  const EventSpec& spec = EventSpec::of(request.event);
+  check_rate(spec, rate);
+  const std::string attempt = "cannot change the rate of " + quote(spec.name);
+  if (rate.is_frequency()) {
+    if (auto error = explain_frequency(attempt, rate.value())) throw Error(*error);
+  }
+
+  // A clock turned its frequency into nanoseconds when it opened, and takes only those now. No
+  // other event can change between period and frequency.
+  const bool clock = is_clock(spec.encodings.front());
+  if (recipe_.inherit || !request.rate ||
+      (!clock && request.rate->is_frequency() != rate.is_frequency())) {
+    GroupRecipe recipe = recipe_;
+    recipe.requests[event].rate = rate;
+    replace(std::move(recipe));
+    return;
+  }
+  const uint64_t value = clock && rate.is_frequency() ? 1'000'000'000 / rate.value() : rate.value();
+  for (const OpenSlot& slot : slots_) {
+    const int errnum = sys::perf_ioctl(slot.fd(event), PERF_EVENT_IOC_PERIOD, &value);
+    if (errnum != 0) throw sys::failure(errnum, attempt, "this PMU may need a longer period");
+  }
+  request.rate = rate;
+}
+
+void EventSet::adopt(const std::vector<Slot>& wanted) {
+  for (OpenSlot& slot : open_slots(recipe_, wanted)) {
+    if (enabled_) slot.set_enabled(true);
+    slots_.push_back(std::move(slot));
+  }
+}
+
+void EventSet::retire_if(const std::function<bool(const OpenSlot&)>& is_done, bool keep_tid) {
+  const auto done = std::stable_partition(slots_.begin(), slots_.end(), std::not_fn(is_done));
+  SlotReadings last;
+  add_readings(last, {done, slots_.end()});
+  for (const auto& [slot, readings] : last) {
+    accumulate(retired_[{keep_tid ? slot.tid : target().id(), slot.cpu}], readings);
+  }
+  slots_.erase(done, slots_.end());
+}
+
+void EventSet::refresh() {
+  // The kernel moves an uncore event to another CPU of its package by itself.
+  if (recipe_.layout.is_uncore()) return;
+  const CpuSet online = target().cpus() ? CpuSet::online() & *target().cpus() : CpuSet::online();
+  if (tree_ || tid_ != Slot::any) return refresh_thread_slots(online);
+
+  const size_t had = slots_.size();
+  retire_if(&OpenSlot::lost_its_cpu, true);
+  if (leader_) {
+    // The caller's leader died with the CPU, so this gap never closes.
+    cpu_gaps_ += had - slots_.size();
+    return;
+  }
+  std::set<Slot> present;
+  for (const OpenSlot& slot : slots_) present.insert(slot.slot());
+  std::vector<Slot> missing = recipe_.layout.plan_slots({}, online, true);
+  std::erase_if(missing, [&](const Slot& slot) { return present.contains(slot); });
+  adopt(missing);
+  cpu_gaps_ += slots_.size() - present.size();
+  cpus_ = online;
+}
+
+// A thread's slots outlive their CPU's absence, so only a CPU never seen before needs anything.
+void EventSet::refresh_thread_slots(const CpuSet& online) {
+  const CpuSet arrived = online - cpus_;
+  if (arrived.empty() || slots_.empty() || slots_.front().slot().cpu == Slot::any) return;
+  std::vector<int> cpus{cpus_.begin(), cpus_.end()};
+  cpus.insert(cpus.end(), arrived.begin(), arrived.end());
+  cpus_ = CpuSet{std::move(cpus)};
+  cpu_gaps_ += arrived.size();
+  replace(recipe_);
+}
+
+void EventSet::add_thread(int tid) {
+  const auto is_its = [tid](const OpenSlot& slot) { return slot.slot().tid == tid; };
+  if (std::any_of(slots_.begin(), slots_.end(), is_its)) return;
+  waits_for_exec();
+  adopt(plan(recipe_, {&tid, 1}));
+}
+
+void EventSet::retire_thread(int tid) {
+  waits_for_exec();
+  retire_if([tid](const OpenSlot& slot) { return slot.slot().tid == tid; }, false);
+}
+
+SlotReadings EventSet::read() {
+  SlotReadings totals = retired_;
+  add_readings(totals, slots_);
+  return totals;
+}
+
+std::vector<std::string> EventSet::notes() const {
+  if (settled_) return {};
+  return {target().to_string() +
+          " kept starting tasks while its events were opened; one born in that moment may be "
+          "missed. Launching it as a command, or aiming at its cgroup, is exact."};
+}
+
+}  // namespace perfhook::detail

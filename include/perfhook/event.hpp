@@ -46,7 +46,7 @@ class Event {
 
   [[nodiscard]] EventKind kind() const noexcept;
   /// The first of a generic event's names, however it was written: "cycles" for "cpu-cycles:u".
-  /// Empty unless kind() is hardware, cache or software.
+  /// Empty for other events.
   [[nodiscard]] const std::string& generic_name() const noexcept;
   /// perf_event_attr's type and config. Where several PMUs count the event, those of the first.
   [[nodiscard]] uint32_t type() const noexcept;

@@ -59,7 +59,7 @@ EventSpec encode_generic(const GenericEvent& event, std::span<const Pmu> cores) 
     }
   }
   if (cores.empty()) spec.encodings = {plain};
-  if (event.name.ends_with("-clock")) spec.unit = "ns";
+  spec.unit = generic_unit(event.name);
   return spec;
 }
 

@@ -19,6 +19,17 @@ class EventText {
   /// Reads `part` as decimal, or as hexadecimal after "0x".
   [[nodiscard]] uint64_t number(std::string_view part) const;
 
+  /// Runs `lookup`, and adds the position of `part` to its complaints about the input.
+  template <class Lookup>
+  auto locate(std::string_view part, const Lookup& lookup) const {
+    try {
+      return lookup();
+    } catch (const Error& e) {
+      if (e.kind() != ErrorKind::invalid_argument && e.kind() != ErrorKind::not_found) throw;
+      throw error(part, e.what(), e.hint(), e.kind());
+    }
+  }
+
  private:
   std::string_view whole_;
 };

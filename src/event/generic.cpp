@@ -162,4 +162,8 @@ std::string_view software_name(uint64_t config) {
   return config < software_names.size() ? software_names.at(config).name : std::string_view{};
 }
 
+std::string_view generic_unit(std::string_view name) {
+  return name.ends_with("-clock") ? "ns" : "";
+}
+
 }  // namespace perfhook::detail

@@ -30,4 +30,7 @@ GenericEvent cache_event(events::Cache which, events::CacheOperation operation,
 /// The name of a software event, or empty.
 std::string_view software_name(uint64_t config);
 
+/// "ns" for the clocks, else empty.
+std::string_view generic_unit(std::string_view name);
+
 }  // namespace perfhook::detail

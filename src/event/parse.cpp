@@ -1,50 +1,101 @@
-#include <perfhook/suggest.hpp>
+#include "event/parse.hpp"
+
+#include <set>
+#include <utility>
 
 #include "base/text.hpp"
-#include "event/encode.hpp"
+#include "event/lookup.hpp"
 #include "event/modifiers.hpp"
-#include "event/syntax.hpp"
 
 namespace perfhook {
+namespace detail {
+namespace {
 
-std::vector<std::vector<Event>> Event::parse_groups(std::string_view whole) {
-  using namespace detail;
-  const EventText text{whole};
+/// The terms that every event takes.
+struct CommonTerms {
+  std::optional<Rate> rate;
+  std::optional<std::string_view> name;
+};
+
+Rate rate_of_term(const TermSyntax& term, const EventText& text) {
+  const uint64_t value = text.number(*term.value);
+  return text.locate(*term.value, [&] {
+    return term.key == "freq" ? Rate::frequency(value) : Rate::period(value);
+  });
+}
+
+CommonTerms take_common_terms(EventSyntax& event, const EventText& text) {
+  CommonTerms common;
+  std::set<std::string_view> seen;
+  for (const TermSyntax& term : std::exchange(event.terms, {})) {
+    if (!seen.insert(term.key).second) {
+      throw text.error(term.key, concat(quote(term.key), " is given twice"), "keep one of them");
+    }
+    if (term.key != "name" && term.key != "period" && term.key != "freq") {
+      event.terms.push_back(term);
+    } else if (!term.value) {
+      throw text.error(term.key, concat(quote(term.key), " needs a value"),
+                       "write it as in period=1000000, freq=99 or name=work");
+    } else if (term.key == "name") {
+      common.name = term.value;
+    } else if (common.rate) {
+      throw text.error(term.key, "both a period and a frequency", "give exactly one of them");
+    } else {
+      common.rate = rate_of_term(term, text);
+    }
+  }
+  return common;
+}
+
+// The kernel takes `pinned` and `exclusive` from a leader only, and applies them to its group.
+void add_group_modifiers(EventSpec& spec, bool leads, const EventSyntax& event,
+                         const GroupSyntax& group, const EventText& text) {
+  if (!leads && (spec.modifiers.pinned || spec.modifiers.exclusive)) {
+    throw text.error(event.head, "a member of a group cannot be pinned or exclusive by itself",
+                     "put D or e after the group, as in '{a,b}:D'");
+  }
+  for (size_t i = 0; i < group.modifiers.size(); ++i) {
+    const std::string_view letter = group.modifiers.substr(i, 1);
+    if (leads || (letter != "D" && letter != "e")) add_modifiers(spec, letter, text);
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<Event>> parse_event_groups(std::string_view text, const PmuTree& pmus) {
+  const EventText source{text};
   std::vector<std::vector<Event>> groups;
-  for (const GroupSyntax& group : read_event_list(whole)) {
-    groups.emplace_back();
-    for (const EventSyntax& event : group.events) {
-      const std::string_view name = event.head.substr(0, event.head.find(':'));
-      const auto generic = find_generic(name);
-      if (!generic) {
-        std::vector<std::string> known;
-        for (const GenericEvent& other : generic_events()) known.push_back(other.name);
-        throw text.error(name, "unknown event " + quote(name),
-                         suggest(name, known, "try 'cpu-clock'"), ErrorKind::not_found);
-      }
-      EventSpec spec = encode_generic(*generic, PmuTree{});
-      spec.stem = concat(name, event.slashes);
-      for (const TermSyntax& term : event.terms.value_or(std::vector<TermSyntax>{})) {
-        if (!term.value || spec.rate || (term.key != "period" && term.key != "freq")) {
-          throw text.error(term.key, "unexpected term", "give one of period=N and freq=N");
+  for (GroupSyntax& group : read_event_list(text)) {
+    if (group.braced) groups.emplace_back();
+    for (EventSyntax& event : group.events) {
+      const CommonTerms common = take_common_terms(event, source);
+      for (EventSpec& spec : look_up_event(event, source, pmus)) {
+        if (!group.braced) groups.emplace_back();
+        spec.rate = common.rate;
+        if (common.name) {
+          spec.name = *common.name;
+          spec.stem.clear();
         }
-        const uint64_t value = text.number(*term.value);
-        spec.rate = term.key == "freq" ? Rate::frequency(value) : Rate::period(value);
+        add_modifiers(spec, event.modifiers, source);
+        add_group_modifiers(spec, groups.back().empty(), event, group, source);
+        groups.back().push_back(spec.to_event());
       }
-      if (name != event.head) add_modifiers(spec, event.head.substr(name.size() + 1), text);
-      add_modifiers(spec, event.modifiers, text);
-      add_modifiers(spec, group.modifiers, text);
-      groups.back().push_back(spec.to_event());
     }
   }
   return groups;
+}
+
+}  // namespace detail
+
+std::vector<std::vector<Event>> Event::parse_groups(std::string_view text) {
+  return detail::parse_event_groups(text, detail::PmuTree{});
 }
 
 Event Event::parse(std::string_view text) {
   const auto groups = parse_groups(text);
   if (groups.size() == 1 && groups[0].size() == 1) return groups[0][0];
   throw Error(ErrorKind::invalid_argument, detail::quote(text) + " is several events",
-              "give one event here");
+              "give one event here, such as " + detail::quote(groups[0][0].name()));
 }
 
 }  // namespace perfhook

@@ -23,6 +23,8 @@ bool may_be_core_pmu(std::string_view name) {
          std::find(built_in.begin(), built_in.end(), name) == built_in.end();
 }
 
+bool has_lower_type(const Pmu& a, const Pmu& b) { return a.type < b.type; }
+
 }  // namespace
 
 PmuTree::PmuTree(std::string_view sysfs) : devices_(concat(sysfs, "/bus/event_source/devices/")) {}
@@ -31,7 +33,7 @@ std::vector<std::string> PmuTree::names() const {
   return sys::list_directory(devices_).value_or(std::vector<std::string>{});
 }
 
-std::optional<Pmu> PmuTree::find(std::string_view name) const {
+std::optional<Pmu> PmuTree::read(std::string_view name) const {
   if (!sys::is_file_name(name)) return std::nullopt;
   Pmu pmu{.name = std::string(name), .folder = concat(devices_, name, '/')};
   const auto type = sys::read_number(pmu.folder + "type");
@@ -39,24 +41,58 @@ std::optional<Pmu> PmuTree::find(std::string_view name) const {
   pmu.type = static_cast<uint32_t>(*type);
   pmu.cpus = read_pmu_cpus(pmu.folder + "cpus");
   pmu.is_core = pmu.cpus || name == "cpu";
-  if (!pmu.is_core) pmu.cpus = read_pmu_cpus(pmu.folder + "cpumask");
+  if (!pmu.is_core) {
+    pmu.cpus = read_pmu_cpus(pmu.folder + "cpumask");
+  } else if (hybrid_core_names().empty()) {
+    pmu.cpus.reset();
+  }
   return pmu;
 }
 
-std::vector<Pmu> PmuTree::hybrid_cores() const {
+std::vector<Pmu> PmuTree::all() const {
+  std::vector<Pmu> pmus;
+  for (const std::string& name : names()) {
+    if (auto pmu = read(name)) pmus.push_back(std::move(*pmu));
+  }
+  std::sort(pmus.begin(), pmus.end(), has_lower_type);
+  return pmus;
+}
+
+std::vector<Pmu> PmuTree::find(std::string_view name) const {
+  if (auto pmu = read(name)) return {std::move(*pmu)};
+  std::vector<Pmu> boxes;
+  for (const std::string& box : names()) {
+    const std::string_view family = pmu_family(box);
+    if (family != name && family != concat("uncore_", name)) continue;
+    if (auto pmu = read(box)) boxes.push_back(std::move(*pmu));
+  }
+  return boxes;
+}
+
+std::vector<std::string> PmuTree::hybrid_core_names() const {
   // x86 has this name only where all cores are alike, so one call settles the usual case.
   if (::access((devices_ + "cpu").c_str(), F_OK) == 0) return {};
-  std::vector<std::string> candidates = names();
-  std::erase_if(candidates, [&](const std::string& name) {
+  std::vector<std::string> cores = names();
+  std::erase_if(cores, [&](const std::string& name) {
     return !may_be_core_pmu(name) || ::access((devices_ + name + "/cpus").c_str(), F_OK) != 0;
   });
-  if (candidates.size() < 2) return {};
-  std::vector<Pmu> cores;
-  for (const std::string& name : candidates) {
-    if (auto pmu = find(name)) cores.push_back(std::move(*pmu));
-  }
-  std::sort(cores.begin(), cores.end(), [](const Pmu& a, const Pmu& b) { return a.type < b.type; });
+  if (cores.size() < 2) cores.clear();
   return cores;
+}
+
+std::vector<Pmu> PmuTree::hybrid_cores() const {
+  std::vector<Pmu> cores;
+  for (const std::string& name : hybrid_core_names()) {
+    if (auto pmu = read(name)) cores.push_back(std::move(*pmu));
+  }
+  std::sort(cores.begin(), cores.end(), has_lower_type);
+  return cores;
+}
+
+std::string_view pmu_family(std::string_view name) {
+  const size_t last = name.find_last_not_of("0123456789");
+  const bool is_numbered = last < name.size() - 1 && name[last] == '_';
+  return is_numbered ? name.substr(0, last) : name;
 }
 
 }  // namespace perfhook::detail

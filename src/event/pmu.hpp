@@ -18,7 +18,7 @@ struct Pmu {
   std::string folder;
   uint32_t type = 0;
   bool is_core = false;
-  /// A core PMU's `cpus`, or another's `cpumask`.
+  /// The CPUs of one core type, or an uncore PMU's `cpumask`. Empty where all cores are alike.
   std::optional<CpuSet> cpus;
 };
 
@@ -29,12 +29,20 @@ class PmuTree {
   explicit PmuTree(std::string_view sysfs = "/sys");
 
   [[nodiscard]] std::vector<std::string> names() const;
-  [[nodiscard]] std::optional<Pmu> find(std::string_view name) const;
+  [[nodiscard]] std::vector<Pmu> all() const;
+  /// The PMU of that name, or else the boxes of a family: "imc" for uncore_imc_0 and uncore_imc_1.
+  [[nodiscard]] std::vector<Pmu> find(std::string_view name) const;
   /// A PMU for each type of core, or none unless there are several types.
   [[nodiscard]] std::vector<Pmu> hybrid_cores() const;
 
  private:
+  [[nodiscard]] std::optional<Pmu> read(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> hybrid_core_names() const;
+
   std::string devices_;
 };
+
+/// A PMU's name without the number of its box: "uncore_imc" for "uncore_imc_1".
+std::string_view pmu_family(std::string_view name);
 
 }  // namespace perfhook::detail

@@ -52,6 +52,7 @@ class SyntaxReader {
     skip_blanks();
     EventSyntax found{take_until("/,{}")};
     if (found.head.empty()) throw expected("an event");
+    refuse_probe(found.head);
     // In mem:ADDRESS/LENGTH the slash opens no terms.
     if (found.head.starts_with("mem:") && rest_.size() > 1 && rest_[0] == '/' &&
         std::isdigit(static_cast<unsigned char>(rest_[1])) != 0) {
@@ -67,6 +68,16 @@ class SyntaxReader {
     found.slashes = {found.slashes.data(), rest_.data()};
     found.modifiers = modifiers();
     return found;
+  }
+
+  void refuse_probe(std::string_view head) const {
+    for (const char* kind : {"kprobe:", "kretprobe:", "uprobe:", "uretprobe:", "usdt:", "syscall:",
+                             "rawtracepoint:"}) {
+      if (!head.starts_with(kind)) continue;
+      throw text_.error(head, quote(kind) + " starts a probe where an event is needed",
+                        "only a BPF program can count a probe's hits; a tracepoint such as "
+                        "'syscalls:sys_enter_openat' is an event too");
+    }
   }
 
   std::string_view modifiers() {

@@ -16,8 +16,8 @@ struct TermSyntax {
 /// HEAD or HEAD/TERMS/MODIFIERS. Only a lookup can tell what the colons in a head mean.
 struct EventSyntax {
   std::string_view head;
-  std::optional<std::vector<TermSyntax>> terms;
-  std::string_view slashes;  ///< "/TERMS/"
+  std::vector<TermSyntax> terms;
+  std::string_view slashes;  ///< "/TERMS/", or empty.
   std::string_view modifiers;
 };
 

@@ -22,9 +22,8 @@ struct FormatReader {
     std::string_view declared = trim(after_colon(0));
     // A bound may be an expression with blanks and brackets of its own.
     const std::string_view bounds =
-        declared.ends_with(']') && !declared.starts_with("__data_loc")
-            ? declared.substr(std::min(declared.find('['), declared.size()))
-            : std::string_view{};
+        declared.ends_with(']') ? declared.substr(std::min(declared.find('['), declared.size()))
+                                : std::string_view{};
     declared.remove_suffix(bounds.size());
     const size_t name_start = declared.find_last_of(" *") + 1;
     if (!offset || !size || name_start == 0) return std::nullopt;

@@ -3,19 +3,17 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/mount.h>
-#include <mntent.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <memory>
 
 #include "base/text.hpp"
 #include "sys/failure.hpp"
 #include "sys/file.hpp"
+#include "sys/mounts.hpp"
 
 namespace perfhook::sys {
 namespace {
@@ -24,19 +22,6 @@ using detail::concat;
 using detail::quote;
 
 constexpr const char* usual_tracefs_path = "/sys/kernel/tracing";
-
-std::vector<std::string> tracefs_mounts() {
-  std::vector<std::string> paths;
-  const std::unique_ptr<FILE, int (*)(FILE*)> table{::setmntent("/proc/self/mounts", "re"),
-                                                    ::endmntent};
-  mntent entry{};
-  std::array<char, 8192> line{};
-  while (table && ::getmntent_r(table.get(), &entry, line.data(), line.size()) != nullptr) {
-    const std::string_view type = entry.mnt_type;
-    if (type == "tracefs") paths.emplace_back(entry.mnt_dir);
-  }
-  return paths;
-}
 
 // An empty mount point opens as well as a mounted one.
 bool is_tracefs(const std::string& path) {
@@ -89,16 +74,14 @@ Tracefs::Tracefs() {
     return;
   }
   if (is_tracefs(usual_tracefs_path) && open_at(usual_tracefs_path)) return;
-  std::string closed;
-  for (const std::string& path : tracefs_mounts()) {
-    if (is_tracefs(path) && open_at(path)) return;
-    if (closed.empty() && errno == EACCES) closed = path;
-  }
+  const auto mounted = find_mount("tracefs");
+  if (mounted && open_at(*mounted)) return;
+  const bool is_closed = mounted && errno == EACCES;
   root_ = mount_tracefs_nowhere();
   if (root_) return;
   const int errnum = errno;
-  throw closed.empty() || errnum == EMFILE ? tracefs_unmountable(errnum)
-                                           : tracefs_closed(closed, EACCES);
+  throw is_closed && errnum == EPERM ? tracefs_closed(*mounted, EACCES)
+                                     : tracefs_unmountable(errnum);
 }
 
 bool Tracefs::open_at(const std::string& path) {

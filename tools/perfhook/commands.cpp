@@ -1,0 +1,10 @@
+#include "commands.hpp"
+
+namespace perfhook::cli {
+
+const std::vector<CommandSpec>& commands() {
+  static const std::vector<CommandSpec> every_command{};
+  return every_command;
+}
+
+}  // namespace perfhook::cli

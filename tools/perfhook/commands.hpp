@@ -1,0 +1,7 @@
+#pragma once
+
+#include "frame/command_spec.hpp"
+
+// Each is defined in the file or folder of its name, and listed in commands.cpp.
+
+namespace perfhook::cli {}  // namespace perfhook::cli

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <perfhook/loss.hpp>
+#include <perfhook/target.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "frame/command_line.hpp"
+#include "report/report.hpp"
+#include "report/text.hpp"
+
+namespace perfhook::cli {
+
+/// One measurement, live from construction. It knows nothing of time, signals or output: a driver
+/// (the session loop, or the exporter) calls it from one thread at a time, in this order:
+///
+///     { pump | refresh | read, loss, notes }...   stop, pump, read, loss, notes
+///
+/// It prints nothing, and throws Error.
+class Collector {
+ public:
+  Collector() = default;
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+  virtual ~Collector() = default;
+
+  /// What is attached, to complete "Attached ... to process 42": "2 events", "syscall:openat".
+  [[nodiscard]] virtual std::string subject() const = 0;
+
+  /// Descriptors that poll readable when pump() has work. Asked anew before each wait.
+  [[nodiscard]] virtual std::vector<int> fds() const { return {}; }
+  /// Empties rings without blocking. Rows that it returns, in tables of Measure::record, are
+  /// written at once; it may instead keep what it found for read(). Besides when a descriptor is
+  /// ready, it is called ten times a second if there are any, and before each read().
+  virtual std::vector<Table> pump() { return {}; }
+  /// Follows CPU hotplug. Called at least once a second.
+  virtual void refresh() = 0;
+  /// Ends the run early, as when enough samples have come.
+  [[nodiscard]] virtual bool is_done() const { return false; }
+  /// Stops measuring. What was measured stays readable.
+  virtual void stop() = 0;
+
+  /// What has happened since the previous read(), so that all reads add up to the total.
+  /// Gauges are as they stand.
+  virtual std::vector<Table> read() = 0;
+  /// True if read() gives totals since the start instead.
+  [[nodiscard]] virtual bool reads_totals() const { return false; }
+  /// Since the start. The driver subtracts.
+  virtual Loss loss() = 0;
+  /// Every remark so far, as sentences. The driver shows each once.
+  virtual std::vector<std::string> notes() { return {}; }
+
+  /// A live line for a terminal, such as "1,204 samples". Empty for none.
+  virtual std::string progress() { return {}; }
+  /// The report that was just read, in "text" or one of the command's own formats, without losses
+  /// and notes. Empty leaves text to the standard layout. Pass traced text through printable().
+  virtual std::optional<std::string> render(const Report& /*report*/, std::string_view /*format*/,
+                                            const Style& /*style*/) {
+    return std::nullopt;
+  }
+};
+
+/// For CommandSpec::collect.
+template <class Kind>
+std::unique_ptr<Collector> make_collector(const CommandLine& line, const Target& target) {
+  return std::make_unique<Kind>(line, target);
+}
+
+}  // namespace perfhook::cli

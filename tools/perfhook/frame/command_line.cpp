@@ -1,0 +1,242 @@
+#include "frame/command_line.hpp"
+
+#include <perfhook/error.hpp>
+#include <perfhook/suggest.hpp>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "frame/option_scan.hpp"
+#include "report/text.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+Error usage_error(const std::string& message, std::string hint) {
+  return {ErrorKind::invalid_argument, message, std::move(hint)};
+}
+
+std::string dashed(std::string_view name) { return "--" + std::string(name); }
+
+std::string help_hint(const CommandSpec& command) {
+  return "see 'perfhook " + std::string(command.name) + " --help'";
+}
+
+std::vector<Option> every_option(const CommandSpec& command) {
+  std::vector<Option> options;
+  for (const OptionGroup& group : option_groups(command)) {
+    options.insert(options.end(), group.options.begin(), group.options.end());
+  }
+  return options;
+}
+
+void refuse_unknown_options(const CommandSpec& command, const std::vector<std::string>& rest) {
+  for (const std::string& word : rest) {
+    if (word.size() < 2 || word.front() != '-') continue;
+    std::vector<std::string> known;
+    for (const Option& option : every_option(command)) known.push_back(dashed(option.name));
+    const std::string name = word.substr(0, word.find('='));
+    throw usage_error(std::string(command.name) + " has no option " + quote(name),
+                      suggest(name, known, help_hint(command)));
+  }
+}
+
+void check_values(const CommandSpec& command, const Option& option,
+                  const std::vector<std::string>& values) {
+  const std::string name = dashed(option.name);
+  const bool is_flag = option.value_name.empty();
+  if (option.required && values.empty()) {
+    throw usage_error(
+        std::string(command.name) + " needs " + name + " " + std::string(option.value_name),
+        help_hint(command));
+  }
+  if (values.size() > 1 && !option.repeatable && !is_flag) {
+    throw usage_error(name + " is given more than once", "it takes one value");
+  }
+  const std::vector<std::string> choices(option.choices.begin(), option.choices.end());
+  for (const std::string& value : values) {
+    // CLI11 records a bare flag as "true", and accepts --flag=anything.
+    if (is_flag && value != "true") {
+      throw usage_error(name + " takes no value", "give it alone, or leave it out");
+    }
+    if (value.empty()) throw usage_error(name + " is given an empty value", help_hint(command));
+    if (!choices.empty() && std::find(choices.begin(), choices.end(), value) == choices.end()) {
+      throw usage_error(name + ": " + quote(value) + " is not one of " + join(choices),
+                        suggest(value, choices, help_hint(command)));
+    }
+  }
+}
+
+int parse_task_id(const std::string& text, std::string_view option) {
+  if (text.find_first_not_of("0123456789") != std::string::npos) {
+    throw usage_error(dashed(option) + ": " + quote(text) + " is not an id",
+                      "give one number, as 'ps -eT' lists them");
+  }
+  return static_cast<int>(parse_count(text, dashed(option), {1, INT32_MAX}));
+}
+
+void check_one_target(const CommandLine& line) {
+  std::vector<std::string> given;
+  for (const char* name : {"pid", "tid", "cgroup", "all"}) {
+    if (line.has(name)) given.push_back(dashed(name));
+  }
+  if (given.size() > 1) {
+    throw usage_error(join(given, " and ") + " name different targets",
+                      "give one of -p, -t, -G and -a; only -C combines with them");
+  }
+  if (!line.launched().empty() && (line.has("pid") || line.has("tid"))) {
+    throw usage_error(given.front() + " and a command after '--' name different targets",
+                      "give one of them; -d sets how long to measure");
+  }
+}
+
+void check_times(const CommandLine& line) {
+  static_cast<void>(line.duration("duration"));
+  const auto interval = line.duration("interval");
+  if (!interval) return;
+  if (*interval < std::chrono::milliseconds(1)) {
+    throw usage_error("--interval: " + quote(*line.text("interval")) + " is too short",
+                      "give at least 1ms");
+  }
+  if (const Format format = line.format(); format.holds_one_report) {
+    throw usage_error("--interval makes many reports, but the " + std::string(format.name) +
+                          " format holds only one",
+                      "leave --interval out, or use --format json");
+  }
+}
+
+}  // namespace
+
+const CommandSpec& find_command(std::string_view name, std::span<const CommandSpec> known) {
+  std::vector<std::string> names;
+  for (const CommandSpec& command : known) {
+    if (command.name == name) return command;
+    names.emplace_back(command.name);
+  }
+  throw usage_error("there is no command " + quote(name),
+                    suggest(name, names, "the commands are " + join(names)));
+}
+
+CommandLine CommandLine::parse(const std::vector<std::string>& words,
+                               std::span<const CommandSpec> known) {
+  CommandLine line{find_command(words.empty() ? "" : words.front(), known)};
+  const CommandSpec& command = line.command();
+  const auto separator = std::find(words.begin(), words.end(), "--");
+  const std::vector<Option> options = every_option(command);
+
+  ScannedWords scanned = scan_options(options, {words.begin() + 1, separator});
+  for (size_t i = 0; i < options.size(); ++i) {
+    line.values_.emplace(options[i].name, std::move(scanned.values[i]));
+  }
+  if (line.has("help")) return line;
+  refuse_unknown_options(command, scanned.rest);
+
+  if (separator != words.end()) {
+    auto& tail = command.collect != nullptr ? line.launched_ : scanned.rest;
+    tail.insert(tail.end(), separator + 1, words.end());
+    if (tail.empty()) throw usage_error("nothing follows '--'", help_hint(command));
+  }
+  line.take_positionals(scanned.rest);
+  line.check();
+  return line;
+}
+
+void CommandLine::take_positionals(const std::vector<std::string>& words) {
+  auto next = words.begin();
+  for (const Positional& positional : command_->positionals) {
+    if (positional.required && next == words.end()) {
+      throw usage_error(std::string(command_->name) + " needs " + std::string(positional.name),
+                        help_hint(*command_));
+    }
+    const auto end = positional.repeatable || next == words.end() ? words.end() : next + 1;
+    values_.emplace(positional.name, std::vector(next, end));
+    next = end;
+  }
+  if (next == words.end()) return;
+  throw usage_error("unexpected argument " + quote(*next),
+                    command_->collect != nullptr && launched_.empty()
+                        ? "a command to launch goes after '--'"
+                        : help_hint(*command_));
+}
+
+void CommandLine::check() const {
+  for (const Option& option : every_option(*command_)) {
+    check_values(*command_, option, all(option.name));
+  }
+  if (command_->collect == nullptr) return;
+  check_one_target(*this);
+  static_cast<void>(target());
+  check_times(*this);
+}
+
+const std::vector<std::string>& CommandLine::all(std::string_view name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) {
+    throw std::logic_error(std::string(command_->name) + " declares no " + quote(name));
+  }
+  return found->second;
+}
+
+std::optional<std::string> CommandLine::text(std::string_view name) const {
+  return has(name) ? std::optional{all(name).back()} : std::nullopt;
+}
+
+std::vector<std::string> CommandLine::list(std::string_view name) const {
+  std::vector<std::string> items;
+  for (const std::string& value : all(name)) {
+    for (std::string& item : split(value, ',')) {
+      if (item.empty()) {
+        throw usage_error(dashed(name) + ": " + quote(value) + " has an empty item",
+                          "put single commas between the items");
+      }
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
+}
+
+std::optional<uint64_t> CommandLine::count(std::string_view name, Range range) const {
+  if (!has(name)) return std::nullopt;
+  return parse_count(all(name).back(), dashed(name), range);
+}
+
+std::optional<uint64_t> CommandLine::size(std::string_view name, Range range) const {
+  if (!has(name)) return std::nullopt;
+  return parse_size(all(name).back(), dashed(name), range);
+}
+
+std::optional<std::chrono::nanoseconds> CommandLine::duration(std::string_view name) const {
+  if (!has(name)) return std::nullopt;
+  return parse_duration(all(name).back(), dashed(name));
+}
+
+Target CommandLine::target(const std::optional<Target>& launched) const {
+  Target target = launched && !has("all") ? *launched : Target::system();
+  if (const auto pid = text("pid")) target = Target::process(parse_task_id(*pid, "pid"));
+  if (const auto tid = text("tid")) target = Target::thread(parse_task_id(*tid, "tid"));
+  if (const auto cgroup = text("cgroup")) target = Target::cgroup(*cgroup);
+  if (const auto cpus = text("cpus")) target = target.on_cpus(CpuSet::parse(*cpus));
+  return target;
+}
+
+Format CommandLine::format() const {
+  std::vector<Format> formats{{"text"}, {"json"}, {"csv"}};
+  if (!command_->formats.empty()) {
+    formats = {{"text"}, {"json", {".json"}}, {"csv", {".csv"}}};
+    formats.insert(formats.end(), command_->formats.begin(), command_->formats.end());
+  }
+  const auto name = text("format");
+  const std::string path = text("output").value_or("");
+  const auto chosen = std::find_if(formats.begin(), formats.end(), [&](const Format& format) {
+    if (name) return format.name == *name;
+    return std::any_of(format.endings.begin(), format.endings.end(),
+                       [&](std::string_view ending) { return path.ends_with(ending); });
+  });
+  return chosen != formats.end() ? *chosen : formats.front();
+}
+
+void CommandLine::set(std::string_view name, std::vector<std::string> values) {
+  if (!has(name)) values_.find(name)->second = std::move(values);
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,43 @@
+#include "frame/command_spec.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+OptionGroup target_options() {
+  return {"Target",
+          {{"pid", 'p', "PID", "A process: all its threads and descendants, until they have ended"},
+           {"tid", 't', "TID", "One thread, until it has ended"},
+           {"cgroup", 'G', "CGROUP", "Every task in a cgroup or below it"},
+           {"all", 'a', "", "The whole system (the default without a command)"},
+           {"cpus", 'C', "CPUS", "Only on these CPUs, such as 0,2-3; combines with any target"}}};
+}
+
+OptionGroup time_options() {
+  return {"Time",
+          {{"duration", 'd', "TIME", "Stop after this long, such as 10s or 500ms"},
+           {"interval", 'I', "TIME", "Report this often, and once more at the end"}}};
+}
+
+OptionGroup output_options(const CommandSpec& command) {
+  std::vector<std::string_view> formats{"text", "json", "csv"};
+  for (const Format& format : command.formats) formats.push_back(format.name);
+  return {"Output",
+          {{"output", 'o', "FILE", "Write the report here, not to standard output"},
+           {"format", 0, "FORMAT",
+            command.formats.empty() ? "The report's format; text by default"
+                                    : "The report's format; else from FILE's ending, else text",
+            formats}}};
+}
+
+}  // namespace
+
+std::vector<OptionGroup> option_groups(const CommandSpec& command) {
+  std::vector<OptionGroup> groups{{"Options", command.options}};
+  groups.front().options.push_back({"help", 'h', "", "Show this help"});
+  const bool measures = command.collect != nullptr;
+  if (measures) groups.insert(groups.end(), {target_options(), time_options()});
+  if (measures || command.writes_report) groups.push_back(output_options(command));
+  return groups;
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,88 @@
+#include "frame/console.hpp"
+
+#include <perfhook/error.hpp>
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <new>
+
+#include "report/text.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+bool& progress_is_showing() {
+  static bool showing = false;
+  return showing;
+}
+
+// One write, so that a launched command's output cannot split the line.
+void write_to_console(std::string text) {
+  if (progress_is_showing()) text.insert(0, erase_line);
+  progress_is_showing() = false;
+  std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+// A verifier's refusal has several lines. Indenting keeps them from passing for a new message.
+std::string labelled(const std::string& label, std::string_view text) {
+  std::vector<std::string> lines = split(text, '\n');
+  for (std::string& line : lines) line = printable(line);
+  return label + " " + join(lines, "\n  ") + "\n";
+}
+
+}  // namespace
+
+void print_line(std::string_view text) { write_to_console(printable(text) + "\n"); }
+
+void print_note(std::string_view text) {
+  write_to_console(Style::for_descriptor(STDERR_FILENO).yellow("note:") + " " + printable(text) +
+                   "\n");
+}
+
+void print_error(const std::exception& error) {
+  const Style style = Style::for_descriptor(STDERR_FILENO);
+  std::string message = error.what();
+  std::string hint;
+  if (const auto* ours = dynamic_cast<const Error*>(&error)) hint = ours->hint();
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    message = "out of memory";
+    hint = "ask for fewer keys or smaller rings, or raise the memory limit";
+  }
+  write_to_console(labelled(style.red("perfhook:"), message) +
+                   (hint.empty() ? "" : labelled(style.bold("hint:"), hint)));
+}
+
+void show_progress(std::string_view text) {
+  if ((text.empty() && !progress_is_showing()) || isatty(STDERR_FILENO) == 0) return;
+  write_to_console(printable(text));
+  progress_is_showing() = !text.empty();
+}
+
+int exit_status(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  switch (ours != nullptr ? ours->kind() : ErrorKind::failed) {
+    case ErrorKind::invalid_argument:
+    case ErrorKind::not_found:
+      return 2;
+    case ErrorKind::not_supported:
+      return 3;
+    case ErrorKind::not_permitted:
+      return 4;
+    default:
+      return 1;
+  }
+}
+
+int run_program(const std::function<int()>& program) noexcept {
+  try {
+    return program();
+  } catch (const std::exception& error) {
+    print_error(error);
+    return exit_status(error);
+  }
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "frame/descriptor.hpp"
+
+namespace perfhook::cli {
+
+/// A pidfd, which never comes to mean another process. Empty if there is no such process.
+Descriptor open_process(int pid);
+/// Safe in a signal handler.
+void signal_process(int pidfd, int number);
+
+/// A process and the descendants that still lead back to it, held in order to end them.
+class ProcessTree {
+ public:
+  /// `root` must be a child of the caller that has not been reaped.
+  explicit ProcessTree(int root);
+
+  /// Signals them all, with those born since, and continues any that is stopped. 0 only does that.
+  void signal(int number);
+  /// Whether they all ended in that time.
+  bool await_end(std::chrono::milliseconds patience);
+
+ private:
+  bool stop_new_children();
+
+  std::map<int, Descriptor> members_;
+};
+
+}  // namespace perfhook::cli

@@ -1,0 +1,55 @@
+#include "frame/program.hpp"
+
+#include <perfhook/error.hpp>
+#include <perfhook/suggest.hpp>
+
+#include <fcntl.h>
+
+#include "frame/command_line.hpp"
+#include "frame/help.hpp"
+#include "frame/output_file.hpp"
+#include "frame/session.hpp"
+#include "report/text.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+int print_page(const std::string& text) {
+  OutputFile{}.write(text);
+  return 0;
+}
+
+// Otherwise the next file opened would take the number, and receive what is meant for the stream.
+// Opened the wrong way round, it still fails every use.
+void occupy_closed_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) >= 0) continue;
+    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
+}
+
+}  // namespace
+
+int dispatch(const std::vector<std::string>& words) {
+  occupy_closed_standard_streams();
+  if (words.empty()) {
+    throw Error(ErrorKind::invalid_argument, "no command was given",
+                "usage: perfhook COMMAND [OPTION]...; 'perfhook --help' lists the commands");
+  }
+  const std::string& first = words.front();
+  if (first == "--version" || first == "-V") return print_page(version_line() + "\n");
+  if (first == "--help" || first == "-h" || first == "help") {
+    return print_page(words.size() > 1 ? command_help(find_command(words[1]))
+                                       : program_help(commands()));
+  }
+  if (first.starts_with('-')) {
+    throw Error(ErrorKind::invalid_argument, "expected a command before " + quote(first),
+                suggest(first, std::vector<std::string>{"--help", "--version"},
+                        "options follow the command; 'perfhook --help' lists the commands"));
+  }
+  const CommandLine line = CommandLine::parse(words);
+  if (line.has("help")) return print_page(command_help(line.command()));
+  return line.command().collect != nullptr ? run_session(line) : line.command().execute(line);
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,183 @@
+#include "frame/session.hpp"
+
+#include <perfhook/exit_watch.hpp>
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "frame/collector.hpp"
+#include "frame/console.hpp"
+#include "frame/launched_command.hpp"
+#include "frame/output.hpp"
+#include "frame/stop_signals.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// Deadlines lie on a grid from the start, so lateness never adds up. Missed ones are skipped.
+class Metronome {
+ public:
+  Metronome(Clock::time_point start, std::optional<Clock::duration> period)
+      : period_(period.value_or(0s)), next_(period ? start + *period : Clock::time_point::max()) {}
+
+  [[nodiscard]] Clock::time_point next() const { return next_; }
+
+  bool has_ticked(Clock::time_point now) {
+    if (now < next_) return false;
+    next_ += ((now - next_) / period_ + 1) * period_;
+    return true;
+  }
+
+ private:
+  Clock::duration period_;
+  Clock::time_point next_;
+};
+
+void wait_for_any(const std::vector<int>& fds, Clock::time_point deadline) {
+  std::vector<pollfd> watched;
+  watched.reserve(fds.size());
+  for (const int fd : fds) watched.push_back({fd, POLLIN, 0});
+  const auto left = std::max<std::chrono::nanoseconds>(deadline - Clock::now(), 0s);
+  const timespec timeout{left / 1s, (left % 1s).count()};
+  ppoll(watched.data(), watched.size(), &timeout, nullptr);
+}
+
+// Losses are entered in the report that covers their time, not beside streamed records.
+Loss unmeasured_loss() {
+  Loss loss;
+  for (const LossEntry& entry : loss_entries()) loss.add(entry.kind, std::nullopt);
+  return loss;
+}
+
+class Session {
+ public:
+  explicit Session(const CommandLine& line) : line_(&line), output_(line) {
+    // The command is forked first, so that it keeps the limits and signal dispositions we were
+    // given.
+    if (!line.launched().empty()) command_.emplace(line.launched());
+    raise_descriptor_limit();
+    const auto launched = command_ ? std::optional{command_->target()} : std::nullopt;
+    const Target target = line.target(launched);
+    watch_.emplace(launched.value_or(target));
+    signals_.emplace();
+    if (command_) signals_->take_along(command_->pid());
+
+    collector_ = line.command().collect(line, target);
+    start_ = last_read_ = Clock::now();
+    output_.show_notes(collector_->notes());
+    print_line("Attached " + collector_->subject() + " to " + target.to_string());
+  }
+
+  int run() {
+    // A signal during the attach: the command stays held, and never runs.
+    if (signals_->received() != 0) command_.reset();
+    if (command_) command_->start();
+    measure();
+
+    collector_->stop();
+    const Clock::time_point end = Clock::now();
+    write_records();
+    Report last = read_report(end);
+    const bool cut_short = command_ && end_command(last);
+    write(last);
+    const int status = command_ ? command_->finish() : 0;
+    return cut_short ? 0 : status;
+  }
+
+ private:
+  void measure() {
+    const auto duration = line_->duration("duration");
+    const Clock::time_point end = duration ? start_ + *duration : Clock::time_point::max();
+    Metronome reports{start_, line_->duration("interval")};
+    Metronome upkeep{start_, 500ms};
+    while (signals_->received() == 0 && !collector_->is_done() && !watch_->ended()) {
+      std::vector<int> fds = collector_->fds();
+      Clock::time_point deadline = std::min({end, reports.next(), upkeep.next()});
+      // A ring below its wake-up mark holds records without polling readable.
+      if (!fds.empty()) deadline = std::min(deadline, Clock::now() + 100ms);
+      fds.insert(fds.end(), {signals_->fd(), watch_->fd()});
+      wait_for_any(fds, deadline);
+      if (Clock::now() >= end) return;
+
+      write_records();
+      if (const auto now = Clock::now(); reports.has_ticked(now)) write(read_report(now));
+      if (upkeep.has_ticked(Clock::now())) {
+        collector_->refresh();
+        output_.show_notes(collector_->notes());
+        if (isatty(STDERR_FILENO) != 0) show_progress(collector_->progress());
+      }
+    }
+  }
+
+  void write_records() {
+    std::vector<Table> tables = collector_->pump();
+    is_series_ = is_series_ || !tables.empty();
+    if (std::all_of(tables.begin(), tables.end(),
+                    [](const Table& table) { return table.rows.empty(); })) {
+      return;
+    }
+    output_.write(
+        {.tables = std::move(tables), .loss = unmeasured_loss(), .time = Clock::now() - start_});
+  }
+
+  Report read_report(Clock::time_point now) {
+    Report report{.tables = collector_->read()};
+    const Loss total = collector_->loss();
+    report.loss = total - loss_reported_;
+    report.notes = collector_->notes();
+    report.elapsed = now - last_read_;
+    if (is_series_ || line_->has("interval")) report.time = now - start_;
+    if (!collector_->reads_totals()) {
+      loss_reported_ = total;
+      last_read_ = now;
+    }
+    return report;
+  }
+
+  void write(const Report& report) {
+    const std::string_view format = output_.format();
+    const bool is_standard = format == "json" || format == "csv";
+    output_.write(report,
+                  is_standard ? std::nullopt : collector_->render(report, format, output_.style()));
+  }
+
+  // True if perfhook ended it of its own accord, which is no failure of the command's.
+  bool end_command(Report& report) {
+    if (const int signal = signals_->received(); signal != 0) {
+      command_->ask_to_end(signals_->came_from_terminal() ? 0 : signal);
+      return false;
+    }
+    if (watch_->ended() || !command_->ask_to_end(SIGTERM)) return false;
+    report.notes.emplace_back("the run ended before the command did, so it was sent SIGTERM");
+    return true;
+  }
+
+  const CommandLine* line_;
+  Output output_;
+  std::optional<StopSignals> signals_;
+  std::optional<LaunchedCommand> command_;
+  std::optional<ExitWatch> watch_;
+  std::unique_ptr<Collector> collector_;
+  Clock::time_point start_;
+  Clock::time_point last_read_;
+  Loss loss_reported_;
+  bool is_series_ = false;
+};
+
+}  // namespace
+
+int run_session(const CommandLine& line) { return Session{line}.run(); }
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,56 @@
+#include "report/cells.hpp"
+
+#include <algorithm>
+
+namespace perfhook::cli {
+namespace {
+
+bool is_number_list(const Value& value) {
+  return value.kind() == Value::Kind::list && !value.items().empty() &&
+         std::all_of(value.items().begin(), value.items().end(),
+                     [](const Value& item) { return item.is_number(); });
+}
+
+void add_leaves(std::vector<Cell>& cells, Cell cell, NumberLists lists) {
+  const auto add_part = [&](const std::string& suffix, const Value& part) {
+    add_leaves(cells, {cell.title + suffix, &part, cell.is_key, cell.column}, lists);
+  };
+  if (cell.value->kind() == Value::Kind::record) {
+    for (const Value::Field& field : cell.value->fields()) add_part("." + field.name, field.value);
+  } else if (lists == NumberLists::cell_per_item && is_number_list(*cell.value)) {
+    size_t index = 0;
+    for (const Value& item : cell.value->items())
+      add_part("[" + std::to_string(index++) + "]", item);
+  } else {
+    cells.push_back(std::move(cell));
+  }
+}
+
+}  // namespace
+
+std::vector<Cell> flatten(const Table& table, const Row& row, NumberLists lists) {
+  std::vector<Cell> cells;
+  if (row.key.kind() == Value::Kind::record) {
+    for (const Value::Field& field : row.key.fields()) {
+      add_leaves(cells, {field.name, &field.value, true}, lists);
+    }
+  } else if (!row.key.is_null()) {
+    add_leaves(cells, {"key", &row.key, true}, lists);
+  }
+
+  const auto add_value = [&](const std::string& title, const Value& value) {
+    const bool clashes = row.key.kind() == Value::Kind::record
+                             ? row.key.find(title) != nullptr
+                             : title == "key" && !row.key.is_null();
+    add_leaves(cells, {clashes ? "value." + title : title, &value, false, table.column(title)},
+               lists);
+  };
+  if (row.value.kind() == Value::Kind::record) {
+    for (const Value::Field& field : row.value.fields()) add_value(field.name, field.value);
+  } else {
+    add_value(table.value_title, row.value);
+  }
+  return cells;
+}
+
+}  // namespace perfhook::cli

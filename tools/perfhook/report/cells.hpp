@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/report.hpp"
+
+namespace perfhook::cli {
+
+struct Cell {
+  std::string title;  ///< Nested fields are "outer.inner", items "list[0]".
+  const Value* value = nullptr;
+  bool is_key = false;
+  Column column;  ///< Of the value's outermost field.
+};
+
+enum class NumberLists { one_cell, cell_per_item };
+
+/// A row as flat cells, the key's first, which point into `row`. A value's field that has the title
+/// of a key's gets "value." in front.
+std::vector<Cell> flatten(const Table& table, const Row& row, NumberLists lists);
+
+}  // namespace perfhook::cli

@@ -1,0 +1,49 @@
+#include "report/report.hpp"
+
+namespace perfhook::cli {
+
+Column Table::column(std::string_view field) const {
+  for (const Column& known : columns) {
+    if (known.field == field) return known;
+  }
+  return {std::string(field), measure};
+}
+
+Value histogram_value(const std::vector<Bucket>& buckets) {
+  Value::List items;
+  for (const Bucket& bucket : buckets) {
+    if (bucket.count == 0) continue;
+    items.emplace_back(
+        Value::Record{{"min", bucket.min}, {"max", bucket.max}, {"count", bucket.count}});
+  }
+  return items;
+}
+
+std::vector<Bucket> histogram_buckets(const Value& histogram) {
+  std::vector<Bucket> buckets;
+  for (const Value& item : histogram.items()) {
+    buckets.push_back({item.at("min").as_unsigned(), item.at("max").as_unsigned(),
+                       item.at("count").as_unsigned()});
+  }
+  return buckets;
+}
+
+const std::vector<LossEntry>& loss_entries() {
+  using Kind = Loss::Kind;
+  static const std::vector<LossEntry> entries{
+      {Kind::map_full, "map_full", "updates found no room in a map",
+       "use fewer keys, or empty the map more often with --interval"},
+      {Kind::stack_lost, "stack_lost", "samples were left without a stack", "sample less often"},
+      {Kind::ring_lost, "ring_lost", "records found no room in a ring",
+       "narrow the target, or sample less often"},
+      {Kind::handler_skipped, "handler_skipped", "hits did not run the handler",
+       "narrow the target, lengthen --interval, or stop other BPF tracers"},
+      {Kind::throttled, "throttled", "times the kernel paused an event for firing too often",
+       "use a longer period or a lower frequency"},
+      {Kind::cpu_gaps, "cpu_gaps", "times a CPU came online and ran unobserved for up to a second",
+       "keep to CPUs that stay online with --cpus"},
+  };
+  return entries;
+}
+
+}  // namespace perfhook::cli

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <perfhook/bpf/value.hpp>
+#include <perfhook/loss.hpp>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The one model behind every output format and the exporter.
+
+namespace perfhook::cli {
+
+using bpf::Row;
+using bpf::Value;
+
+/// How a value behaves over time.
+enum class Measure {
+  counter,    ///< Successive reads add up.
+  gauge,      ///< The latest read holds: a level, a maximum, a percentile, a ratio.
+  histogram,  ///< A list from histogram_value(), whose buckets add up.
+  record,     ///< Of a whole table: each row is one occurrence, and is reported once.
+};
+
+enum class Unit { none, nanoseconds };
+
+/// What is special about one field of a table's values.
+struct Column {
+  std::string field;
+  Measure measure = Measure::counter;
+  Unit unit = Unit::none;  ///< Text shows nanoseconds as "1.25 ms".
+};
+
+struct Table {
+  enum class Layout {
+    largest_first,  ///< By the first number of the value.
+    as_given,
+    field_per_line,  ///< For one row with many fields.
+  };
+
+  std::string name;
+  /// Keys are records of named fields wherever there are names. Null means unknown.
+  std::vector<Row> rows;
+  Measure measure = Measure::counter;  ///< Of every field that `columns` does not name.
+  std::vector<Column> columns;
+  Layout layout = Layout::largest_first;  ///< In text. Other formats keep the order of `rows`.
+  std::string value_title = "value";      ///< In text and CSV, for a value that is no record.
+  /// Whether text and CSV name the table: set it if the command can give more than one.
+  bool shows_name = false;
+  /// A row of the right shape, from which CSV takes its header while there are no rows.
+  std::optional<Row> specimen;
+
+  /// The entry of `columns`, or one made from `measure`.
+  [[nodiscard]] Column column(std::string_view field) const;
+};
+
+struct Report {
+  std::vector<Table> tables;
+  Loss loss;
+  std::vector<std::string> notes;
+  std::chrono::nanoseconds elapsed{};  ///< The time that its numbers cover.
+  /// For one of a series: when it was read, from the start of the run.
+  std::optional<std::chrono::nanoseconds> time;
+};
+
+/// Both edges are inside the bucket.
+struct Bucket {
+  uint64_t min = 0;
+  uint64_t max = 0;
+  uint64_t count = 0;
+};
+
+/// A list of {min, max, count}, without the empty buckets. They must be in rising order.
+Value histogram_value(const std::vector<Bucket>& buckets);
+std::vector<Bucket> histogram_buckets(const Value& histogram);
+
+struct LossEntry {
+  Loss::Kind kind;
+  std::string_view name;     ///< As in JSON.
+  std::string_view meaning;  ///< Follows a number: "updates found no room in a map".
+  std::string_view cure;     ///< Unless the command has a better one.
+};
+
+/// Every kind of loss, in the order of a report.
+const std::vector<LossEntry>& loss_entries();
+
+}  // namespace perfhook::cli

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Text for people, and making foreign text safe to show.
+
+namespace perfhook::cli {
+
+/// With U+FFFD for each byte that is not part of a UTF-8 character.
+std::string valid_utf8(std::string_view text);
+
+/// valid_utf8() on one line, with control and text-direction characters spelt out as "\n", "\x1b"
+/// or "\u202e". Applying it twice changes nothing.
+std::string printable(std::string_view text);
+
+/// A JSON string, quotes included, which escapes all that printable() does.
+void append_json_string(std::string& out, std::string_view text);
+
+/// 'text', printable and cut if long, for a message.
+std::string quote(std::string_view text);
+
+/// The terminal columns that printable text takes.
+size_t display_width(std::string_view text);
+
+std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+/// Keeps empty pieces: "a,,b" has three and "" has one.
+std::vector<std::string> split(std::string_view text, char separator);
+
+/// "1,234,567"
+std::string with_commas(uint64_t number);
+/// "1 handler", "2 handlers"
+std::string counted(uint64_t number, std::string_view noun);
+/// "3.14"
+std::string with_decimals(double number, int decimals);
+/// "870 ns", "1.25 ms", "12.0 s"
+std::string short_duration(std::chrono::nanoseconds time);
+
+/// Emphasis, which is plain text unless it goes to a terminal that wants colour.
+class Style {
+ public:
+  Style() = default;
+  static Style for_descriptor(int fd);
+
+  [[nodiscard]] std::string bold(std::string_view text) const { return wrap("1", text); }
+  [[nodiscard]] std::string dim(std::string_view text) const { return wrap("2", text); }
+  [[nodiscard]] std::string red(std::string_view text) const { return wrap("31", text); }
+  [[nodiscard]] std::string green(std::string_view text) const { return wrap("32", text); }
+  [[nodiscard]] std::string yellow(std::string_view text) const { return wrap("33", text); }
+
+ private:
+  [[nodiscard]] std::string wrap(std::string_view code, std::string_view text) const;
+
+  bool colour_ = false;
+};
+
+/// Aligned columns. Cells are made printable.
+///
+///     Grid grid{{{"EVENT"}, {"COUNT", Grid::right}}};
+///     grid.add({"cycles", "1,000"});
+///     out += grid.to_string(style);
+class Grid {
+ public:
+  enum Align { left, right };
+  struct Heading {
+    std::string title;
+    Align align = left;
+  };
+
+  explicit Grid(std::vector<Heading> headings);
+  /// Missing cells at the end are empty.
+  void add(std::vector<std::string> cells);
+  /// The titles, unless all are empty, then the rows.
+  [[nodiscard]] std::string to_string(const Style& style = {}) const;
+
+  /// For a table that is written in parts: gives the rows so far and forgets them, but keeps the
+  /// columns at least as wide. Only the first part has the titles.
+  std::string take(const Style& style);
+
+ private:
+  [[nodiscard]] std::string line(const std::vector<std::string>& cells) const;
+
+  std::vector<Heading> headings_;
+  std::vector<size_t> widths_;
+  std::vector<std::vector<std::string>> rows_;
+  bool titles_due_ = false;
+};
+
+}  // namespace perfhook::cli

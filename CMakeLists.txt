@@ -18,6 +18,9 @@ include(cmake/Targets.cmake)
 include(cmake/PerfhookBpf.cmake)
 
 add_subdirectory(src)
+if(PERFHOOK_BUILD_TOOL)
+  add_subdirectory(tools/perfhook)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()

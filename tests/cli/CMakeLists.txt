@@ -1,0 +1,5 @@
+if(PERFHOOK_BUILD_TOOL)
+  find_package(nlohmann_json CONFIG REQUIRED)
+  perfhook_add_test_program(cli perfhook_cli nlohmann_json::nlohmann_json)
+  add_dependencies(cli_test perfhook_tool)
+endif()

@@ -1,11 +1,13 @@
 // All of perfhook::bpf: objects, their maps, and the builders that attach their handlers.
 #pragma once
 
+#include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/global.hpp>
 #include <perfhook/bpf/map.hpp>
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/bpf/object_spec.hpp>
 #include <perfhook/bpf/per_cpu.hpp>
+#include <perfhook/bpf/perf_event.hpp>
 #include <perfhook/bpf/raw_map.hpp>
 #include <perfhook/bpf/type.hpp>
 #include <perfhook/bpf/value.hpp>

@@ -37,6 +37,7 @@ class CpuSet {
   /// The form that parse() reads.
   [[nodiscard]] std::string to_string() const;
 
+  [[nodiscard]] CpuSet operator|(const CpuSet& other) const;
   [[nodiscard]] CpuSet operator&(const CpuSet& other) const;
   [[nodiscard]] CpuSet operator-(const CpuSet& other) const;
   bool operator==(const CpuSet&) const = default;

@@ -87,6 +87,12 @@ std::string CpuSet::to_string() const {
   return detail::join(ranges, ",");
 }
 
+CpuSet CpuSet::operator|(const CpuSet& other) const {
+  CpuSet either;
+  std::set_union(begin(), end(), other.begin(), other.end(), std::back_inserter(either.cpus_));
+  return either;
+}
+
 CpuSet CpuSet::operator&(const CpuSet& other) const {
   CpuSet both;
   std::set_intersection(begin(), end(), other.begin(), other.end(), std::back_inserter(both.cpus_));

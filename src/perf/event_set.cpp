@@ -295,9 +295,7 @@ void EventSet::refresh() {
 void EventSet::refresh_thread_slots(const CpuSet& online) {
   const CpuSet arrived = online - cpus_;
   if (arrived.empty() || slots_.empty() || slots_.front().slot().cpu == Slot::any) return;
-  std::vector<int> cpus{cpus_.begin(), cpus_.end()};
-  cpus.insert(cpus.end(), arrived.begin(), arrived.end());
-  cpus_ = CpuSet{std::move(cpus)};
+  cpus_ = cpus_ | arrived;
   cpu_gaps_ += arrived.size();
   replace(recipe_);
 }

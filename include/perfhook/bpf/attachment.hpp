@@ -1,0 +1,47 @@
+#pragma once
+
+#include <perfhook/loss.hpp>
+#include <perfhook/rate.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+
+/// A handler that is attached to an event or probe, until this is destroyed. Every builder gives
+/// one, already enabled. It keeps what it needs of the Object. Use it from one thread at a time.
+class [[nodiscard]] Attachment {
+ public:
+  struct Impl;
+  explicit Attachment(std::unique_ptr<Impl> impl) noexcept;
+  Attachment(Attachment&&) noexcept;
+  Attachment& operator=(Attachment&&) noexcept;
+  ~Attachment();
+
+  /// Stops and restarts this handler alone, also within a group.
+  void disable();
+  void enable();
+  /// A new period or frequency. Throws for a probe, which has neither.
+  void set_rate(Rate rate);
+  /// Follows CPUs that have gone offline or come online. Call it about once a second.
+  void refresh();
+
+  /// Everything lost so far: hook_loss() plus Object::loss().
+  [[nodiscard]] Loss loss();
+  /// What was lost before the handler ran. Add up these for attachments that share an Object.
+  [[nodiscard]] Loss hook_loss();
+  /// Remarks for the user on how the request was carried out.
+  [[nodiscard]] std::vector<std::string> notes() const;
+  /// Whether the gate program enforces the scope, rather than the perf events themselves.
+  [[nodiscard]] bool is_gated() const;
+  /// The events or links that carry the handler. They stay owned by this, and may be replaced by
+  /// any call that changes it or its group.
+  [[nodiscard]] std::vector<int> fds() const;
+
+ private:
+  friend class PerfEvent;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/target.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace perfhook::bpf {
+namespace detail {
+
+struct AttachRequest {
+  /// Throws if tasks have been chosen already, and differently.
+  void aim_at(const Target& target);
+  void add_cpus(const CpuSet& more);
+  [[nodiscard]] bool has_scope() const noexcept { return tasks || cpus; }
+  [[nodiscard]] Target target() const;
+
+  std::string handler;
+  std::optional<uint64_t> cookie;
+  std::optional<Target> tasks;
+  std::optional<CpuSet> cpus;
+};
+
+}  // namespace detail
+
+/// The verbs that every builder has. Without a scope verb, the handler sees the whole system. Of
+/// pid(), tid(), cgroup() and target(), at most one applies; cpu() narrows any of them.
+template <class Self>
+class Builder {
+ public:
+  /// The handler's function name. It can be left out if the object has only one of the right type.
+  Self& handler(std::string name) {
+    request_.handler = std::move(name);
+    return self();
+  }
+  /// What bpf_get_attach_cookie() gives the handler. attach() throws on a kernel without cookies.
+  Self& cookie(uint64_t value) {
+    request_.cookie = value;
+    return self();
+  }
+
+  /// Every thread and descendant of a process, present and future.
+  Self& pid(int id) { return target(Target::process(id)); }
+  /// One thread alone.
+  Self& tid(int id) { return target(Target::thread(id)); }
+  /// Every task in a cgroup or below it.
+  Self& cgroup(std::string path) { return target(Target::cgroup(std::move(path))); }
+  Self& target(const Target& scope) {
+    request_.aim_at(scope);
+    return self();
+  }
+  /// Only on this CPU. Call it again to add another.
+  Self& cpu(int number) {
+    request_.add_cpus({number});
+    return self();
+  }
+
+ protected:
+  [[nodiscard]] const detail::AttachRequest& request() const noexcept { return request_; }
+
+ private:
+  Self& self() noexcept { return static_cast<Self&>(*this); }
+
+  detail::AttachRequest request_;
+};
+
+}  // namespace perfhook::bpf

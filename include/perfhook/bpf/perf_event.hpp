@@ -1,0 +1,63 @@
+#pragma once
+
+#include <perfhook/bpf/builder.hpp>
+#include <perfhook/event.hpp>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+namespace detail {
+class HandlerGroup;
+}
+
+/// Runs a SEC("perf_event") handler each time an event overflows.
+///
+///     Attachment attached = PerfEvent{}
+///         .handler("on_cycles")
+///         .event(events::cycles())
+///         .sample_period(1'000'000)
+///         .attach(object);
+///
+/// It opens one event on each online CPU, or on each thread of a process, attaches the handler to
+/// all of them, and only then enables them.
+class PerfEvent : public Builder<PerfEvent> {
+ public:
+  PerfEvent& event(Event event);
+  /// Exactly one of these two, unless the event has its own `period=` or `freq=` term.
+  PerfEvent& sample_period(uint64_t events);
+  PerfEvent& sample_frequency(uint64_t hertz);
+
+  /// Counts `event` in the same group, and puts each CPU's counter at that CPU's index of the perf
+  /// event array `map`, where the handler can read it.
+  PerfEvent& member(Event event, std::string map);
+  /// Schedules this event together with that of `leader` on every CPU, and takes its scope. Either
+  /// attachment can still be disabled or dropped alone.
+  PerfEvent& group(const Attachment& leader);
+  /// Joins the group of an event that the caller opened. The scope must be that event's one CPU or
+  /// thread, and the handler runs only while that event is enabled.
+  PerfEvent& group_fd(int leader);
+
+  /// Leaves nothing attached if it throws. A builder can be used again.
+  [[nodiscard]] Attachment attach(const Object& object) const;
+
+ private:
+  struct Member {
+    Event event;
+    std::string map;
+  };
+
+  [[nodiscard]] Rate checked_rate() const;
+  [[nodiscard]] std::shared_ptr<detail::HandlerGroup> group_to_join() const;
+
+  std::optional<Event> event_;
+  std::optional<uint64_t> period_;
+  std::optional<uint64_t> frequency_;
+  std::vector<Member> members_;
+  std::optional<std::weak_ptr<detail::HandlerGroup>> group_;
+  std::optional<int> group_fd_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,48 @@
+#include <perfhook/error.hpp>
+
+#include "bpf/attach/attachment_impl.hpp"
+#include "bpf/object/access.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+Attachment::Impl& attached(const std::unique_ptr<Attachment::Impl>& impl) {
+  if (impl) return *impl;
+  throw Error(ErrorKind::invalid_argument, "this attachment has been moved from",
+              "use the one that it was moved to");
+}
+
+}  // namespace
+
+Attachment::Impl::Impl(const Object& attached_object)
+    : object(detail::ObjectAccess::share(attached_object)) {}
+
+void Attachment::Impl::set_rate(Rate /*rate*/) {
+  throw Error(ErrorKind::invalid_argument, "a probe has no period: its handler runs on every hit",
+              "count the hits in the handler and return early from most");
+}
+
+Attachment::Attachment(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
+Attachment::Attachment(Attachment&&) noexcept = default;
+Attachment& Attachment::operator=(Attachment&&) noexcept = default;
+Attachment::~Attachment() = default;
+
+void Attachment::disable() { attached(impl_).set_enabled(false); }
+
+void Attachment::enable() { attached(impl_).set_enabled(true); }
+
+void Attachment::set_rate(Rate rate) { attached(impl_).set_rate(rate); }
+
+void Attachment::refresh() { attached(impl_).refresh(); }
+
+Loss Attachment::loss() { return hook_loss() += attached(impl_).object.loss(); }
+
+Loss Attachment::hook_loss() { return attached(impl_).hook_loss(); }
+
+std::vector<std::string> Attachment::notes() const { return attached(impl_).notes(); }
+
+bool Attachment::is_gated() const { return attached(impl_).is_gated(); }
+
+std::vector<int> Attachment::fds() const { return attached(impl_).fds(); }
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+
+/// What each kind of hook implements. The destructor detaches.
+struct Attachment::Impl {
+  explicit Impl(const Object& attached_object);
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  virtual ~Impl() = default;
+
+  virtual void set_enabled(bool enabled) = 0;
+  /// Refuses unless overridden.
+  virtual void set_rate(Rate rate);
+  virtual void refresh() {}
+  virtual Loss hook_loss() = 0;
+  [[nodiscard]] virtual std::vector<std::string> notes() const = 0;
+  [[nodiscard]] virtual bool is_gated() const = 0;
+  [[nodiscard]] virtual std::vector<int> fds() const = 0;
+
+  Object object;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,116 @@
+#include "bpf/overflow/handler_group.hpp"
+
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+
+namespace perfhook::bpf::detail {
+
+perfhook::detail::EventSet& HandlerGroup::open_set() {
+  if (set_) return *set_;
+  throw Error(ErrorKind::failed, why_closed_, "attach the handler again");
+}
+
+size_t HandlerGroup::position_of(Ticket part) const {
+  size_t position = 0;
+  for (auto earlier = parts_.begin(); earlier != part; ++earlier) {
+    position += earlier->requests.size();
+  }
+  return position;
+}
+
+void HandlerGroup::reopen_led_by(Ticket leader) {
+  Requests requests = leader->requests;
+  for (auto part = parts_.begin(); part != parts_.end(); ++part) {
+    if (part == leader) continue;
+    for (auto request : part->requests) {
+      request.paused = !part->enabled;
+      requests.push_back(std::move(request));
+    }
+  }
+  if (!leader->enabled) open_set().disable();
+  open_set().regroup(std::move(requests));
+  parts_.splice(parts_.begin(), parts_, leader);
+  if (leader->enabled) open_set().enable();
+}
+
+HandlerGroup::Ticket HandlerGroup::join(Requests requests) {
+  const auto part = parts_.insert(parts_.end(), {std::move(requests)});
+  try {
+    if (parts_.size() == 1) {
+      set_.emplace(part->requests, target_,
+                   perfhook::detail::EventSetOptions{.leader_fd = leader_fd_});
+      set_->enable();
+    } else {
+      reopen_led_by(parts_.front().enabled ? parts_.begin() : part);
+    }
+  } catch (...) {
+    parts_.erase(part);
+    throw;
+  }
+  return part;
+}
+
+void HandlerGroup::leave(Ticket part) noexcept {
+  parts_.erase(part);
+  if (!set_) return;
+  try {
+    if (parts_.empty()) {
+      // Closing is not enough while a forked child holds copies of the fds.
+      for (auto& slot : set_->slots()) slot.set_enabled(false);
+      return set_.reset();
+    }
+    const auto enabled = std::find_if(parts_.begin(), parts_.end(), std::mem_fn(&Part::enabled));
+    reopen_led_by(enabled != parts_.end() ? enabled : parts_.begin());
+  } catch (const std::exception& error) {
+    // The dropped handler must not go on running, so the others stop with it and say why.
+    set_.reset();
+    why_closed_ = std::string("the handler stopped when another left its group: ") + error.what();
+  }
+}
+
+void HandlerGroup::set_enabled(Ticket part, bool enabled) {
+  if (part->enabled == enabled) return;
+  part->enabled = enabled;
+  try {
+    const auto leader = std::find_if(parts_.begin(), parts_.end(), std::mem_fn(&Part::enabled));
+    if (leader != parts_.end() && leader != parts_.begin()) {
+      reopen_led_by(leader);
+    } else if (part != parts_.begin()) {
+      for (size_t i = 0; i < part->requests.size(); ++i) {
+        open_set().pause(position_of(part) + i, !enabled);
+      }
+    } else if (enabled) {
+      open_set().enable();
+    } else {
+      open_set().disable();
+    }
+  } catch (...) {
+    part->enabled = !enabled;
+    throw;
+  }
+}
+
+void HandlerGroup::set_rate(Ticket part, Rate rate) {
+  open_set().set_rate(position_of(part), rate);
+  part->requests.front().rate = rate;
+}
+
+void HandlerGroup::refresh() { open_set().refresh(); }
+
+std::vector<int> HandlerGroup::fds(Ticket part) const {
+  if (!set_) return {};
+  std::vector<int> fds;
+  for (const auto& slot : set_->slots()) fds.push_back(slot.fd(position_of(part)));
+  return fds;
+}
+
+std::optional<uint64_t> HandlerGroup::cpu_gaps() const {
+  return set_ ? std::optional{set_->cpu_gaps()} : std::nullopt;
+}
+
+std::vector<std::string> HandlerGroup::notes() const {
+  return set_ ? set_->notes() : std::vector{why_closed_};
+}
+
+}  // namespace perfhook::bpf::detail

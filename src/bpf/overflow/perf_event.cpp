@@ -1,0 +1,213 @@
+#include <perfhook/bpf/perf_event.hpp>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "bpf/attach/attachment_impl.hpp"
+#include "bpf/attach/set_program.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/overflow/counter_array.hpp"
+#include "bpf/overflow/handler_group.hpp"
+#include "bpf/overflow/throttle_tally.hpp"
+#include "perf/attr.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using detail::HandlerGroup;
+using perfhook::detail::EventRequest;
+using perfhook::detail::quote;
+using perfhook::detail::Slot;
+
+class OverflowAttachment final : public Attachment::Impl {
+ public:
+  OverflowAttachment(const Object& attached, std::shared_ptr<HandlerGroup> group,
+                     std::shared_ptr<detail::ThrottleTally> throttles,
+                     HandlerGroup::Requests requests)
+      : Impl(attached),
+        group_(std::move(group)),
+        throttles_(std::move(throttles)),
+        part_(group_->join(std::move(requests))) {}
+  ~OverflowAttachment() override { group_->leave(part_); }
+
+  void set_enabled(bool enabled) override { group_->set_enabled(part_, enabled); }
+  void set_rate(Rate rate) override { group_->set_rate(part_, rate); }
+  void refresh() override {
+    throttles_->collect();
+    group_->refresh();
+  }
+  Loss hook_loss() override {
+    throttles_->collect();
+    // bpf_overflow_handler skips a program while another runs on its CPU, and keeps no count.
+    return Loss{throttles_->loss()}
+        .add(Loss::Kind::handler_skipped, std::nullopt)
+        .add(Loss::Kind::cpu_gaps, group_->cpu_gaps());
+  }
+  [[nodiscard]] std::vector<std::string> notes() const override { return group_->notes(); }
+  [[nodiscard]] bool is_gated() const override { return false; }
+  [[nodiscard]] std::vector<int> fds() const override { return group_->fds(part_); }
+
+  [[nodiscard]] const std::shared_ptr<HandlerGroup>& group() const { return group_; }
+
+ private:
+  std::shared_ptr<HandlerGroup> group_;
+  std::shared_ptr<detail::ThrottleTally> throttles_;
+  HandlerGroup::Ticket part_;
+};
+
+void configure_for_handler(perf_event_attr& attr) {
+  // Otherwise the context's `addr` is left unset.
+  attr.sample_type = PERF_SAMPLE_ADDR;
+  // Without a call chain, a precise event refuses a handler that reads stacks, and Intel batches
+  // its samples and runs the handler once a batch (intel_pmu_hw_config).
+  if (attr.precise_ip != 0) attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+}
+
+// Events that are raised one at a time by kernel code are never throttled (perf_swevent_overflow).
+bool can_be_throttled(const Event& event) {
+  return event.is_clock() ||
+         (event.kind() != EventKind::software && event.kind() != EventKind::breakpoint);
+}
+
+EventRequest handler_request(const Event& event, Rate rate, const detail::Handler& handler,
+                             std::optional<uint64_t> cookie,
+                             const std::shared_ptr<detail::ThrottleTally>& throttles) {
+  struct Equipment {
+    sys::Fd link;
+    std::shared_ptr<void> ring;
+  };
+  auto equip = [program = std::make_shared<sys::Fd>(sys::Fd::duplicate(handler.fd)), cookie,
+                throttles = can_be_throttled(event) ? throttles : nullptr,
+                attempt = "cannot attach handler " + quote(handler.info.name) + " to " +
+                          quote(event.name())](const Slot& /*slot*/, int fd) {
+    auto equipment = std::make_shared<Equipment>();
+    equipment->link = detail::set_program(fd, program->get(), cookie, attempt);
+    if (throttles) equipment->ring = throttles->watch(fd);
+    return equipment;
+  };
+  return {event, rate, configure_for_handler, std::move(equip)};
+}
+
+EventRequest member_request(const Event& event, RawMap map) {
+  if (event.rate()) {
+    throw Error(ErrorKind::invalid_argument,
+                "member " + quote(event.name()) + " is only counted, so it takes no rate",
+                "drop the term, or attach a second handler to it in the same group");
+  }
+  auto array = std::make_shared<detail::CounterArray>(std::move(map));
+  return {event, std::nullopt, nullptr,
+          [array](const Slot& slot, int fd) { return array->insert(slot.cpu, fd); }};
+}
+
+}  // namespace
+
+PerfEvent& PerfEvent::event(Event event) {
+  event_ = std::move(event);
+  return *this;
+}
+
+PerfEvent& PerfEvent::sample_period(uint64_t events) {
+  period_ = events;
+  return *this;
+}
+
+PerfEvent& PerfEvent::sample_frequency(uint64_t hertz) {
+  frequency_ = hertz;
+  return *this;
+}
+
+PerfEvent& PerfEvent::member(Event event, std::string map) {
+  const auto uses_map = [&](const Member& other) { return other.map == map; };
+  if (std::any_of(members_.begin(), members_.end(), uses_map)) {
+    throw Error(ErrorKind::invalid_argument, "map " + quote(map) + " already holds a member",
+                "give each member a perf event array of its own");
+  }
+  members_.push_back({std::move(event), std::move(map)});
+  return *this;
+}
+
+PerfEvent& PerfEvent::group(const Attachment& leader) {
+  const auto* overflow = dynamic_cast<const OverflowAttachment*>(leader.impl_.get());
+  if (overflow == nullptr) {
+    throw Error(ErrorKind::invalid_argument, "that attachment has no event to lead a group",
+                "pass an attachment that a PerfEvent builder made");
+  }
+  group_ = overflow->group();
+  return *this;
+}
+
+PerfEvent& PerfEvent::group_fd(int leader) {
+  if (leader < 0) {
+    throw Error(ErrorKind::invalid_argument, "the group's descriptor is negative",
+                "pass an open perf event, or leave group_fd out");
+  }
+  group_fd_ = leader;
+  return *this;
+}
+
+Rate PerfEvent::checked_rate() const {
+  if (!event_) {
+    throw Error(ErrorKind::invalid_argument, "no event was given for the handler",
+                "name one, as in .event(events::cycles())");
+  }
+  if (event_->kind() == EventKind::tracepoint) {
+    throw Error(ErrorKind::invalid_argument,
+                "the kernel runs no overflow handler on tracepoint " + quote(event_->name()),
+                "attach a SEC(\"tracepoint\") handler with the Tracepoint builder");
+  }
+  if (period_ && frequency_) {
+    throw Error(ErrorKind::invalid_argument,
+                quote(event_->name()) + " was given both a period and a frequency",
+                "give exactly one of them");
+  }
+  std::optional<Rate> given;
+  if (period_) given = Rate::period(*period_);
+  if (frequency_) given = Rate::frequency(*frequency_);
+  return perfhook::detail::choose_rate(*event_, given);
+}
+
+std::shared_ptr<HandlerGroup> PerfEvent::group_to_join() const {
+  if (!group_) return std::make_shared<HandlerGroup>(request().target(), group_fd_.value_or(-1));
+  if (group_fd_) {
+    throw Error(ErrorKind::invalid_argument, "both group and group_fd were given", "give one");
+  }
+  auto group = group_->lock();
+  if (!group) {
+    throw Error(ErrorKind::invalid_argument, "the group's leader has been detached",
+                "keep that attachment until this one is attached");
+  }
+  if (request().has_scope() && request().target() != group->target()) {
+    throw Error(ErrorKind::invalid_argument,
+                "cannot group " + request().target().to_string() + " with a leader on " +
+                    group->target().to_string(),
+                "leave the scope out: a group has its leader's");
+  }
+  return group;
+}
+
+Attachment PerfEvent::attach(const Object& object) const {
+  const Rate rate = checked_rate();
+  const detail::Handler handler = detail::find_handler(
+      object, request().handler, HandlerKind::perf_event, quote(event_->name()));
+  auto group = group_to_join();
+
+  // BPF cannot read a thread's counter by CPU, and an inherited event loses its cookie.
+  const Target::Kind kind = group->target().kind();
+  if ((kind == Target::Kind::process && request().cookie) ||
+      (!members_.empty() && (kind == Target::Kind::process || kind == Target::Kind::thread))) {
+    throw Error(ErrorKind::not_supported,
+                "a member or cookie cannot be scoped to " + group->target().to_string(),
+                "aim at its cgroup, or at CPUs");
+  }
+
+  auto throttles = std::make_shared<detail::ThrottleTally>();
+  HandlerGroup::Requests requests{
+      handler_request(*event_, rate, handler, request().cookie, throttles)};
+  for (const Member& member : members_) {
+    requests.push_back(member_request(member.event, object.raw_map(member.map)));
+  }
+  return Attachment{std::make_unique<OverflowAttachment>(
+      object, std::move(group), std::move(throttles), std::move(requests))};
+}
+
+}  // namespace perfhook::bpf

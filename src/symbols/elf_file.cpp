@@ -1,0 +1,233 @@
+#include <perfhook/suggest.hpp>
+#include <perfhook/symbols/elf_file.hpp>
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cstring>
+#include <tuple>
+
+#include "symbols/debug_file.hpp"
+#include "symbols/find_binary.hpp"
+#include "symbols/function_search.hpp"
+#include "symbols/names.hpp"
+
+namespace perfhook::symbols {
+
+using detail::concat;
+using detail::quote;
+
+struct ElfFile::Impl {
+  Impl(detail::FoundBinary found, std::vector<std::string> directories)
+      : image(std::move(found.image)),
+        root(std::move(found.root)),
+        debug_directories(std::move(directories)) {
+    if (image.header().e_type != ET_EXEC && image.header().e_type != ET_DYN) {
+      throw Error{ErrorKind::invalid_argument,
+                  quote(image.name()) + " is neither a program nor a shared library",
+                  "name the file that the linker made"};
+    }
+    const auto& sections = image.sections();
+    if (std::any_of(sections.begin(), sections.end(), [](const detail::Section& section) {
+          return section.name == ".text" && section.header.sh_type == SHT_NOBITS;
+        })) {
+      throw Error{ErrorKind::invalid_argument,
+                  quote(image.name()) + " is a debug file: it holds no code, and never runs",
+                  "name the program or library itself; its debug file is found from there"};
+    }
+  }
+
+  const detail::SymbolTable& table() {
+    if (!symbols) {
+      const auto debug = detail::DebugSearch{root, debug_directories, notes}.debug_file(image);
+      symbols.emplace(image, debug ? &*debug : nullptr, notes);
+    }
+    return *symbols;
+  }
+
+  bool defines(std::string_view symbol) {
+    const auto& entries = table().entries();
+    return std::any_of(entries.begin(), entries.end(),
+                       [&](const auto& entry) { return entry.symbol() == symbol; });
+  }
+
+  [[nodiscard]] static Function describe(const detail::FunctionSymbol& entry, FileOffset offset) {
+    Function function;
+    function.symbol_ = entry.symbol();
+    function.name_ = detail::demangle(function.symbol_);
+    function.version_ = entry.version();
+    function.address_ = Address{entry.address};
+    function.offset_ = offset;
+    function.size_ = entry.size;
+    function.is_indirect_ = entry.indirect;
+    return function;
+  }
+
+  // Three addresses (the site, .stapsdt.base and the semaphore), then three strings.
+  [[nodiscard]] std::optional<UsdtSite> describe_site(std::string_view note) const {
+    const size_t width = image.header().e_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+    const auto texts = perfhook::detail::split(note.substr(std::min(3 * width, note.size())), '\0');
+    if (texts.size() < 4) throw image.damage("a USDT note is cut short");
+    const auto word = [&](size_t index) {
+      uint64_t value = 0;
+      std::memcpy(&value, note.data() + index * width, width);
+      return value;
+    };
+    // Prelinking moves the sections and leaves the notes alone.
+    const detail::Section* base = image.section(".stapsdt.base");
+    const uint64_t shift = base != nullptr && word(1) != 0 ? base->header.sh_addr - word(1) : 0;
+
+    UsdtSite site;
+    site.provider_ = texts[0];
+    site.name_ = texts[1];
+    site.arguments_ = texts[2];
+    site.address_ = Address{word(0) + shift};
+    const auto offset = detail::to_offset(image.segments(), site.address_);
+    // The note stays when the linker discards the code around a site.
+    if (!offset || word(0) == 0) return std::nullopt;
+    site.offset_ = *offset;
+    if (word(2) == 0) return site;
+    site.semaphore_ =
+        detail::to_offset(image.segments(), Address{word(2) + shift}, detail::Within::any_segment);
+    if (!site.semaphore_) {
+      detail::add_note(notes,
+                       concat("The semaphore of ", quote(concat(texts[0], ":", texts[1])),
+                              " is not stored in ", quote(image.name()),
+                              ", so the kernel cannot raise it and the probe may not fire."));
+    }
+    return site;
+  }
+
+  [[nodiscard]] Error outside_code(std::string_view what, uint64_t value, bool as_address) const {
+    std::vector<std::string> ranges;
+    for (const detail::Segment& segment : image.segments()) {
+      const uint64_t start = as_address ? segment.address : segment.offset;
+      if (!segment.executable) continue;
+      ranges.push_back(concat(detail::hex(start), " to ", detail::hex(start + segment.size - 1)));
+    }
+    return {ErrorKind::invalid_argument,
+            concat(what, " ", detail::hex(value), " is not in the code of ", quote(image.name())),
+            ranges.empty() ? "the file has no code"
+                           : concat("its code is at ", what, " ", perfhook::detail::join(ranges))};
+  }
+
+  detail::ElfImage image;
+  detail::Root root;
+  std::vector<std::string> debug_directories;
+  std::optional<detail::SymbolTable> symbols;
+  mutable std::vector<std::string> notes;
+};
+
+ElfFile ElfFile::open(const std::string& name, const ElfOptions& options) {
+  const auto load = [&](const std::string& wanted) {
+    return std::make_unique<Impl>(detail::find_binary(wanted, options.pid),
+                                  options.debug_directories);
+  };
+  if (const std::string_view function = detail::function_moved_to_libc(name); !function.empty()) {
+    auto libc = load("libc");
+    if (libc->defines(function)) {
+      libc->notes.push_back(
+          concat("The functions of ", quote(name), " are in ", quote(libc->image.name()), "."));
+      return ElfFile{std::move(libc)};
+    }
+  }
+  return ElfFile{load(name)};
+}
+
+ElfFile::ElfFile(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+ElfFile::ElfFile(ElfFile&&) noexcept = default;
+ElfFile& ElfFile::operator=(ElfFile&&) noexcept = default;
+ElfFile::~ElfFile() = default;
+
+const std::string& ElfFile::path() const noexcept { return impl_->image.name(); }
+std::string ElfFile::pinned_path() const { return detail::path_of(impl_->image.file().fd); }
+const std::string& ElfFile::build_id() const noexcept { return impl_->image.build_id(); }
+std::vector<std::string> ElfFile::notes() const { return impl_->notes; }
+
+bool ElfFile::is_go() const {
+  const auto marks = {".go.buildinfo", ".note.go.buildid", ".gopclntab"};
+  return std::any_of(marks.begin(), marks.end(),
+                     [&](const char* name) { return impl_->image.section(name) != nullptr; });
+}
+
+std::vector<Function> ElfFile::functions(std::string_view pattern) const {
+  const std::string glob{pattern};
+  const auto matches = [&](const std::string& text) {
+    return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0;
+  };
+  std::vector<Function> found;
+  for (const detail::FunctionSymbol& entry : impl_->table().entries()) {
+    const auto offset = detail::to_offset(impl_->image.segments(), Address{entry.address});
+    if (!offset) continue;
+    Function function = Impl::describe(entry, *offset);
+    if (matches(function.name_) || matches(function.symbol_) ||
+        matches(detail::demangle(function.symbol_, detail::Parameters::drop))) {
+      found.push_back(std::move(function));
+    }
+  }
+  // Of the entries for one function, the one with the default version comes first and stays.
+  const auto order = [](const Function& f) {
+    return std::tuple<const std::string&, Address, bool, bool>{
+        f.name_, f.address_, !f.version_.starts_with("@@"), f.version_.empty()};
+  };
+  std::stable_sort(found.begin(), found.end(),
+                   [&](const Function& a, const Function& b) { return order(a) < order(b); });
+  const auto same = [](const Function& a, const Function& b) {
+    return a.address_ == b.address_ && a.name_ == b.name_;
+  };
+  found.erase(std::unique(found.begin(), found.end(), same), found.end());
+  return found;
+}
+
+std::vector<Function> ElfFile::resolve(std::string_view name) const {
+  std::vector<Function> found;
+  for (const auto* entry : detail::resolve_function(impl_->table(), name, path(), impl_->notes)) {
+    found.push_back(Impl::describe(*entry, offset_of(Address{entry->address})));
+  }
+  return found;
+}
+
+FileOffset ElfFile::offset_of(Address address) const {
+  if (const auto offset = detail::to_offset(impl_->image.segments(), address)) return *offset;
+  throw impl_->outside_code("address", static_cast<uint64_t>(address), true);
+}
+
+Address ElfFile::address_of(FileOffset offset) const {
+  if (const auto address = detail::to_address(impl_->image.segments(), offset)) return *address;
+  throw impl_->outside_code("offset", static_cast<uint64_t>(offset), false);
+}
+
+std::vector<UsdtSite> ElfFile::usdt_sites() const {
+  constexpr uint32_t usdt_note_type = 3;
+  std::vector<UsdtSite> sites;
+  const detail::Section* notes = impl_->image.section(".note.stapsdt");
+  if (notes == nullptr) return sites;
+  detail::ElfImage::for_each_note(
+      impl_->image.data(*notes), [&](std::string_view owner, uint32_t type, std::string_view note) {
+        if (owner != "stapsdt" || type != usdt_note_type) return;
+        if (auto site = impl_->describe_site(note)) sites.push_back(std::move(*site));
+      });
+  return sites;
+}
+
+std::vector<UsdtSite> ElfFile::resolve_usdt(std::string_view provider,
+                                            std::string_view name) const {
+  std::vector<UsdtSite> sites;
+  std::vector<std::string> known;
+  for (UsdtSite& site : usdt_sites()) {
+    known.push_back(concat(site.provider_, ":", site.name_));
+    // A linker that folds identical functions leaves several notes for one site.
+    const bool repeated = std::any_of(sites.begin(), sites.end(),
+                                      [&](const UsdtSite& s) { return s.offset_ == site.offset_; });
+    if (site.provider_ == provider && site.name_ == name && !repeated) {
+      sites.push_back(std::move(site));
+    }
+  }
+  if (!sites.empty()) return sites;
+  const std::string wanted = concat(provider, ":", name);
+  throw Error{ErrorKind::not_found, concat(quote(path()), " has no USDT probe ", quote(wanted)),
+              known.empty() ? "it has none at all; build it with its USDT or DTrace option"
+                            : suggest(wanted, known, "one that it has is " + quote(known.front()))};
+}
+
+}  // namespace perfhook::symbols

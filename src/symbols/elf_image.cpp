@@ -1,0 +1,200 @@
+#include "symbols/elf_image.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "symbols/names.hpp"
+
+namespace perfhook::symbols::detail {
+namespace {
+
+constexpr uint64_t largest_name_table = 16 << 20;
+constexpr uint64_t largest_note_segment = 64 << 10;
+constexpr size_t most_segments = 1024;
+
+void start_libelf() {
+  static const unsigned version = elf_version(EV_CURRENT);
+  static_cast<void>(version);
+}
+
+// libelf allocates for every section before it checks any, and this escape allows 2^32 of them.
+template <class Header>
+bool escapes_section_count(std::string_view start) {
+  Header header{};
+  std::memcpy(&header, start.data(), sizeof header);
+  return header.e_shnum == 0 && header.e_shoff != 0;
+}
+
+}  // namespace
+
+std::optional<FileOffset> to_offset(std::span<const Segment> segments, Address address,
+                                    Within within) {
+  for (const Segment& segment : segments) {
+    const uint64_t distance = static_cast<uint64_t>(address) - segment.address;
+    if (distance < segment.size && (segment.executable || within == Within::any_segment)) {
+      return FileOffset{segment.offset + distance};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Address> to_address(std::span<const Segment> segments, FileOffset offset) {
+  for (const Segment& segment : segments) {
+    const uint64_t distance = static_cast<uint64_t>(offset) - segment.offset;
+    if (distance < segment.size && segment.executable) return Address{segment.address + distance};
+  }
+  return std::nullopt;
+}
+
+ElfImage::ElfImage(OpenFile file, std::string name)
+    : file_(std::move(file)), name_(std::move(name)) {
+  std::array<char, sizeof(Elf64_Ehdr)> start{};
+  // Files of /proc claim to be empty, and reading some of them takes data from other readers.
+  const ssize_t size =
+      file_.status.st_size == 0 ? 0 : ::pread(file_.fd.get(), start.data(), start.size(), 0);
+  check_identity({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))});
+  start_libelf();
+  elf_.reset(elf_begin(file_.fd.get(), ELF_C_READ, nullptr));
+  read_segments();
+  read_sections();
+}
+
+ElfImage::ElfImage(std::vector<char> bytes, std::string name)
+    : memory_(std::move(bytes)), name_(std::move(name)) {
+  check_identity({memory_.data(), memory_.size()});
+  start_libelf();
+  elf_.reset(elf_memory(memory_.data(), memory_.size()));
+  read_segments();
+  read_sections();
+}
+
+ElfImage ElfImage::reopen() const {
+  if (!file_.fd) return {memory_, name_};
+  return {OpenFile{sys::Fd::duplicate(file_.fd.get()), file_.status}, name_};
+}
+
+void ElfImage::check_identity(std::string_view start) const {
+  if (!start.starts_with(ELFMAG)) {
+    throw Error{ErrorKind::invalid_argument, quote(name_) + " is not an ELF file",
+                start.starts_with("#!") ? "it is a script; name its interpreter instead"
+                                        : "name a compiled program or a shared library"};
+  }
+  if (start.size() < sizeof(Elf64_Ehdr)) throw damage("its header is cut short");
+  if (start[EI_CLASS] == ELFCLASS32 ? escapes_section_count<Elf32_Ehdr>(start)
+                                    : escapes_section_count<Elf64_Ehdr>(start)) {
+    throw damage("it claims more than 65,279 sections");
+  }
+}
+
+void ElfImage::read_segments() {
+  if (!elf_ || gelf_getehdr(elf(), &header_) == nullptr) throw damage("its header is not valid");
+  if (header_.e_phnum > most_segments) throw damage("it claims more than 1,024 segments");
+  for (int i = 0; i < header_.e_phnum; ++i) {
+    GElf_Phdr segment{};
+    if (gelf_getphdr(elf(), i, &segment) == nullptr) throw damage("its segments are cut short");
+    if (segment.p_type == PT_LOAD) {
+      segments_.push_back(
+          {segment.p_vaddr, segment.p_offset, segment.p_filesz, (segment.p_flags & PF_X) != 0});
+    } else if (segment.p_type == PT_NOTE && segment.p_filesz <= largest_note_segment) {
+      // The kernel, too, takes the build id from the segments.
+      Elf_Data* notes =
+          elf_getdata_rawchunk(elf(), static_cast<int64_t>(segment.p_offset), segment.p_filesz,
+                               segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+      for_each_note(notes, [&](std::string_view owner, uint32_t type, std::string_view id) {
+        if (owner != "GNU" || type != NT_GNU_BUILD_ID || !build_id_.empty()) return;
+        build_id_ = hex_digits({reinterpret_cast<const unsigned char*>(id.data()), id.size()});
+      });
+    }
+  }
+}
+
+void ElfImage::read_sections() {
+  size_t count = 0;
+  // libelf takes a table that lies past the end of the file for no table.
+  if (elf_getshdrnum(elf(), &count) != 0 || count != header_.e_shnum) {
+    throw damage("it is cut short");
+  }
+  for (size_t i = 0; i < count; ++i) {
+    Section& section = sections_.emplace_back();
+    section.handle = elf_getscn(elf(), i);
+    if (gelf_getshdr(section.handle, &section.header) == nullptr) throw damage("it is cut short");
+  }
+  if (count == 0 || header_.e_shstrndx == SHN_UNDEF) return;
+  if (header_.e_shstrndx >= count ||
+      sections_[header_.e_shstrndx].header.sh_size > largest_name_table) {
+    throw damage("its section names are not valid");
+  }
+  const std::string_view names = bytes(sections_[header_.e_shstrndx]);
+  for (Section& section : sections_) {
+    constexpr size_t longest = 256;
+    if (section.header.sh_name >= names.size()) continue;
+    const std::string_view rest = names.substr(section.header.sh_name, longest);
+    section.name = rest.substr(0, rest.find('\0'));
+  }
+  // In a debug file the segments describe the original, and may not lead to the note.
+  if (const Section* note = section(".note.gnu.build-id");
+      note != nullptr && note->header.sh_size <= largest_note_segment) {
+    for_each_note(data(*note), [&](std::string_view owner, uint32_t type, std::string_view id) {
+      if (owner != "GNU" || type != NT_GNU_BUILD_ID) return;
+      build_id_ = hex_digits({reinterpret_cast<const unsigned char*>(id.data()), id.size()});
+    });
+  }
+}
+
+const Section* ElfImage::section(std::string_view name) const {
+  const auto found = std::find_if(sections_.begin(), sections_.end(), [&](const Section& s) {
+    return s.name == name && s.header.sh_type != SHT_NOBITS;
+  });
+  return found == sections_.end() ? nullptr : &*found;
+}
+
+const Section* ElfImage::section_of_type(uint32_t type) const {
+  const auto found = std::find_if(sections_.begin(), sections_.end(),
+                                  [&](const Section& s) { return s.header.sh_type == type; });
+  return found == sections_.end() ? nullptr : &*found;
+}
+
+const Section& ElfImage::linked(const Section& section) const {
+  if (section.header.sh_link >= sections_.size()) {
+    throw damage("section " + quote(section.name) + " refers to one that does not exist");
+  }
+  return sections_[section.header.sh_link];
+}
+
+Elf_Data* ElfImage::data(const Section& section) const {
+  if (section.header.sh_size > largest_section) {
+    throw damage("section " + quote(section.name) + " is larger than the limit of 512 MiB");
+  }
+  Elf_Data* content = elf_getdata(section.handle, nullptr);
+  if (content == nullptr || (content->d_buf == nullptr && content->d_size != 0)) {
+    throw damage("section " + quote(section.name) + " is cut short or not valid");
+  }
+  return content;
+}
+
+std::string_view ElfImage::bytes(const Section& section) const {
+  const Elf_Data* content = data(section);
+  return {static_cast<const char*>(content->d_buf), content->d_size};
+}
+
+void ElfImage::for_each_note(Elf_Data* notes, const NoteVisitor& visit) {
+  if (notes == nullptr) return;
+  const auto* start = static_cast<const char*>(notes->d_buf);
+  GElf_Nhdr note{};
+  size_t owner = 0;
+  size_t content = 0;
+  for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &owner, &content)) != 0;) {
+    visit({start + owner, strnlen(start + owner, note.n_namesz)}, note.n_type,
+          {start + content, note.n_descsz});
+  }
+}
+
+Error ElfImage::damage(std::string_view problem) const {
+  return {ErrorKind::invalid_argument, concat(quote(name_), " is a damaged ELF file: ", problem),
+          "build or install it again"};
+}
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <gelf.h>
+#include <perfhook/error.hpp>
+#include <perfhook/symbols/elf_file.hpp>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "symbols/root.hpp"
+
+namespace perfhook::symbols::detail {
+
+/// The part of a PT_LOAD segment that comes from the file.
+struct Segment {
+  uint64_t address = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool executable = false;
+};
+
+enum class Within { code, any_segment };
+std::optional<FileOffset> to_offset(std::span<const Segment> segments, Address address,
+                                    Within within = Within::code);
+std::optional<Address> to_address(std::span<const Segment> segments, FileOffset offset);
+
+struct Section {
+  Elf_Scn* handle = nullptr;
+  GElf_Shdr header{};
+  std::string_view name;
+};
+
+/// One ELF file, or an image of one in memory, behind libelf. A file is read with pread and never
+/// mapped, since its owner could truncate it. Damage throws an Error of kind invalid_argument.
+class ElfImage {
+ public:
+  static constexpr uint64_t largest_section = uint64_t{512} << 20;
+
+  /// `name` is for messages.
+  ElfImage(OpenFile file, std::string name);
+  ElfImage(std::vector<char> bytes, std::string name);
+
+  /// libelf keeps each section that it has read for as long as its handle, so a table that is
+  /// copied out is better read through a second one.
+  [[nodiscard]] ElfImage reopen() const;
+
+  [[nodiscard]] Elf* elf() const noexcept { return elf_.get(); }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// Its descriptor is empty for an image in memory.
+  [[nodiscard]] const OpenFile& file() const noexcept { return file_; }
+  [[nodiscard]] const GElf_Ehdr& header() const noexcept { return header_; }
+  [[nodiscard]] const std::vector<Segment>& segments() const noexcept { return segments_; }
+  [[nodiscard]] const std::string& build_id() const noexcept { return build_id_; }
+
+  [[nodiscard]] const std::vector<Section>& sections() const noexcept { return sections_; }
+  /// Null if there is none, or it has no content in this file.
+  [[nodiscard]] const Section* section(std::string_view name) const;
+  [[nodiscard]] const Section* section_of_type(uint32_t type) const;
+  /// The section that sh_link names.
+  [[nodiscard]] const Section& linked(const Section& section) const;
+  /// Never null. Throws for a section that is cut short or larger than largest_section.
+  [[nodiscard]] Elf_Data* data(const Section& section) const;
+  [[nodiscard]] std::string_view bytes(const Section& section) const;
+
+  using NoteVisitor =
+      std::function<void(std::string_view owner, uint32_t type, std::string_view content)>;
+  static void for_each_note(Elf_Data* notes, const NoteVisitor& visit);
+
+  [[nodiscard]] Error damage(std::string_view problem) const;
+
+ private:
+  void check_identity(std::string_view start) const;
+  void read_segments();
+  void read_sections();
+
+  OpenFile file_;
+  std::vector<char> memory_;
+  std::string name_;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_{nullptr, elf_end};
+  GElf_Ehdr header_{};
+  std::vector<Segment> segments_;
+  std::vector<Section> sections_;
+  std::string build_id_;
+};
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/text.hpp"
+
+namespace perfhook::symbols::detail {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+enum class Parameters { keep, drop };
+
+/// A C++ or Rust symbol made readable, without its return type or hash. Any other, and one that
+/// would grow past 16 KiB, comes back as it is.
+std::string demangle(std::string_view symbol, Parameters parameters = Parameters::keep);
+
+/// "work" for the compiler's "work.cold", "work.isra.0" and the like; else the symbol itself.
+std::string_view without_clone_suffix(std::string_view symbol);
+
+/// What follows the last slash.
+std::string_view base_name(std::string_view path);
+
+/// "0x1f"
+std::string hex(uint64_t number);
+/// Two digits a byte, as build ids are written.
+std::string hex_digits(std::span<const unsigned char> bytes);
+
+}  // namespace perfhook::symbols::detail

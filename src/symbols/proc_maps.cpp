@@ -1,0 +1,87 @@
+#include "symbols/proc_maps.hpp"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+
+#include "symbols/names.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook::symbols::detail {
+namespace {
+
+using perfhook::detail::parse_number;
+
+// start-end permissions offset major:minor inode path
+std::optional<Mapping> parse_executable_mapping(std::string_view line) {
+  const auto field = [&line](char separator) {
+    const std::string_view text = line.substr(0, line.find(separator));
+    line.remove_prefix(std::min(text.size() + 1, line.size()));
+    return text;
+  };
+  const auto start = parse_number<uint64_t>(field('-'), 16);
+  const auto end = parse_number<uint64_t>(field(' '), 16);
+  if (field(' ').find('x') == std::string_view::npos) return std::nullopt;
+  const auto offset = parse_number<uint64_t>(field(' '), 16);
+  const auto device_major = parse_number<unsigned>(field(':'), 16);
+  const auto device_minor = parse_number<unsigned>(field(' '), 16);
+  const auto inode = parse_number<uint64_t>(field(' '));
+  if (!start || !end || !offset || !device_major || !device_minor || !inode) return std::nullopt;
+  line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+  return Mapping{.start = *start,
+                 .size = *end - *start,
+                 .offset = *offset,
+                 .path = std::string(line),
+                 .device = makedev(*device_major, *device_minor),
+                 .inode = *inode};
+}
+
+}  // namespace
+
+std::optional<ProcessMaps> read_maps(pid_t pid) {
+  ProcessMaps maps{pid, {}};
+  auto text = sys::read_file(concat("/proc/", pid, "/maps"));
+  if (!text) return std::nullopt;
+  if (text->empty()) {
+    const auto threads = sys::list_directory(concat("/proc/", pid, "/task"));
+    for (const std::string& thread : threads.value_or(std::vector<std::string>{})) {
+      text = sys::read_file(concat("/proc/", thread, "/maps")).value_or("");
+      if (text->empty()) continue;
+      maps.thread = parse_number<pid_t>(thread).value_or(pid);
+      break;
+    }
+  }
+  for (const std::string_view line : perfhook::detail::split(*text, '\n')) {
+    if (auto mapping = parse_executable_mapping(line)) {
+      maps.executable.push_back(std::move(*mapping));
+    }
+  }
+  return maps;
+}
+
+std::string_view original_path(const Mapping& mapping) {
+  constexpr std::string_view mark = " (deleted)";
+  std::string_view path = mapping.path;
+  if (path.ends_with(mark)) path.remove_suffix(mark.size());
+  return path;
+}
+
+bool has_inode_of(const OpenFile& file, const Mapping& mapping) {
+  if (file.status.st_ino != mapping.inode) return false;
+  // The request's size says long, but file systems write an int.
+  long generation = 0;
+  return mapping.inode_generation == 0 ||
+         ::ioctl(file.fd.get(), FS_IOC_GETVERSION, &generation) != 0 ||
+         static_cast<uint32_t>(generation) == static_cast<uint32_t>(mapping.inode_generation);
+}
+
+std::vector<std::string> links_to(pid_t pid, const Mapping& mapping) {
+  // map_files needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; exe does not.
+  return {concat("/proc/", pid, "/map_files/", hex(mapping.start).substr(2), "-",
+                 hex(mapping.start + mapping.size).substr(2)),
+          concat("/proc/", pid, "/exe")};
+}
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <perfhook/symbols/mapping.hpp>
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "symbols/root.hpp"
+
+namespace perfhook::symbols::detail {
+
+struct ProcessMaps {
+  /// A thread through which /proc still shows the process's memory and root. The first thread
+  /// shows neither once it has exited.
+  pid_t thread = 0;
+  std::vector<Mapping> executable;
+};
+
+/// Empty, with errno set, if the process is gone or closed to the caller.
+std::optional<ProcessMaps> read_maps(pid_t pid);
+
+/// Without the " (deleted)" that the kernel appends.
+std::string_view original_path(const Mapping& mapping);
+
+/// Whether an open file has the mapping's inode. Devices are not compared: overlayfs and btrfs
+/// show one to stat and another in mappings.
+bool has_inode_of(const OpenFile& file, const Mapping& mapping);
+
+/// The paths under /proc that may lead to the mapped file itself, even if it has been deleted.
+std::vector<std::string> links_to(pid_t pid, const Mapping& mapping);
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,77 @@
+#include "symbols/root.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+
+namespace perfhook::symbols::detail {
+namespace {
+
+std::optional<OpenFile> reopen_if_regular(const sys::Fd& place) {
+  OpenFile file;
+  if (!place || ::fstat(place.get(), &file.status) != 0) return std::nullopt;
+  if (!S_ISREG(file.status.st_mode)) {
+    errno = S_ISDIR(file.status.st_mode) ? EISDIR : EINVAL;
+    return std::nullopt;
+  }
+  // O_NONBLOCK: a lease on the file would otherwise hold the open for 45 seconds.
+  file.fd = sys::Fd{::open(path_of(place).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  if (!file.fd) return std::nullopt;
+  return file;
+}
+
+sys::Fd walk_without_links(int folder, const std::string& path) {
+  constexpr int flags = O_PATH | O_CLOEXEC | O_NOFOLLOW;
+  sys::Fd place{::openat(folder, folder == AT_FDCWD ? "/" : ".", flags)};
+  for (const std::string_view part : perfhook::detail::split(path, '/')) {
+    if (part == "..") {
+      errno = EXDEV;
+      return {};
+    }
+    if (place && !part.empty()) {
+      place = sys::Fd{::openat(place.get(), std::string(part).c_str(), flags)};
+    }
+  }
+  return place;
+}
+
+}  // namespace
+
+std::optional<OpenFile> open_regular(const std::string& path) {
+  return reopen_if_regular(sys::Fd{::open(path.c_str(), O_PATH | O_CLOEXEC)});
+}
+
+std::string path_of(const sys::Fd& fd) {
+  return perfhook::detail::concat("/proc/self/fd/", fd.get());
+}
+
+std::optional<Root> Root::of(pid_t pid) {
+  const std::string path = perfhook::detail::concat("/proc/", pid, "/root");
+  sys::Fd folder{::open(path.c_str(), O_PATH | O_CLOEXEC | O_DIRECTORY)};
+  if (!folder) return std::nullopt;
+  return Root{std::move(folder)};
+}
+
+std::optional<OpenFile> Root::open(const std::string& path, Links links) const {
+  return reopen_if_regular(find(path, links));
+}
+
+sys::Fd Root::find(const std::string& path, Links links) const {
+  const int folder = folder_ ? folder_.get() : AT_FDCWD;
+  open_how how{};
+  how.flags = O_PATH | O_CLOEXEC;
+  how.resolve = links == Links::follow ? RESOLVE_NO_MAGICLINKS : RESOLVE_NO_SYMLINKS;
+  if (folder_) how.resolve |= RESOLVE_IN_ROOT;
+  sys::Fd place{static_cast<int>(::syscall(SYS_openat2, folder, path.c_str(), &how, sizeof how))};
+  // Some container profiles block openat2, and it gives up on ".." during a rename elsewhere.
+  if (place || (errno != ENOSYS && errno != EPERM && errno != EAGAIN)) return place;
+  if (!folder_ && links == Links::follow) return sys::Fd{::open(path.c_str(), O_PATH | O_CLOEXEC)};
+  return walk_without_links(folder, path);
+}
+
+}  // namespace perfhook::symbols::detail

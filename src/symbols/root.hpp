@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <optional>
+#include <string>
+
+#include "sys/fd.hpp"
+
+namespace perfhook::symbols::detail {
+
+/// A regular file, open for reading, and its status at that moment.
+struct OpenFile {
+  sys::Fd fd;
+  struct stat status {};
+};
+
+/// Follows every link, as a path that the user gave deserves. Anything but a regular file is never
+/// opened, since that can block or have effects, and gives EINVAL. Failures leave errno set.
+std::optional<OpenFile> open_regular(const std::string& path);
+
+/// "/proc/self/fd/N"
+std::string path_of(const sys::Fd& fd);
+
+/// The top of a process's file tree. A traced process may own all that lies below it, so no link
+/// or ".." leads out of it. Failures are values, with errno set.
+class Root {
+ public:
+  enum class Links { follow, refuse };
+
+  /// The caller's own, which needs no descriptor.
+  Root() = default;
+  explicit Root(sys::Fd folder) : folder_(std::move(folder)) {}
+  static std::optional<Root> of(pid_t pid);
+
+  [[nodiscard]] std::optional<OpenFile> open(const std::string& path, Links links) const;
+  /// An O_PATH descriptor.
+  [[nodiscard]] sys::Fd find(const std::string& path, Links links) const;
+
+ private:
+  sys::Fd folder_;
+};
+
+}  // namespace perfhook::symbols::detail

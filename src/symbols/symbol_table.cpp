@@ -1,0 +1,183 @@
+#include "symbols/symbol_table.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <tuple>
+
+#include "symbols/debug_file.hpp"
+#include "symbols/names.hpp"
+#include "symbols/plt.hpp"
+
+namespace perfhook::symbols::detail {
+namespace {
+
+constexpr size_t longest_symbol = 16384;
+constexpr GElf_Versym hidden_version_bit = 0x8000;
+
+std::string_view bounded_text(const char* text) { return {text, strnlen(text, longest_symbol)}; }
+
+// The version that a name in .symtab carries. The "@plt" of a stub is part of its name.
+std::string_view version_suffix(std::string_view text) {
+  const std::string_view suffix = text.substr(std::min(text.find('@'), text.size()));
+  return suffix == "@plt" || suffix.find('/') != std::string_view::npos ? "" : suffix;
+}
+
+// Each version's index, and where its name starts in the string table.
+std::map<unsigned, size_t> defined_versions(const ElfImage& image) {
+  std::map<unsigned, size_t> versions;
+  const Section* section = image.section_of_type(SHT_GNU_verdef);
+  if (section == nullptr) return versions;
+  Elf_Data* data = image.data(*section);
+  GElf_Verdef version{};
+  for (size_t at = 0; at < data->d_size; at += version.vd_next) {
+    GElf_Verdaux name{};
+    if (gelf_getverdef(data, static_cast<int>(at), &version) == nullptr ||
+        gelf_getverdaux(data, static_cast<int>(at + version.vd_aux), &name) == nullptr) {
+      break;
+    }
+    if ((version.vd_flags & VER_FLG_BASE) == 0) versions[version.vd_ndx] = name.vda_name;
+    if (version.vd_next == 0) break;
+  }
+  return versions;
+}
+
+// Assembly often leaves a function's type out, but then gives it a size or makes it global.
+// Labels and the linker's markers, such as _etext, are not functions.
+bool is_function(const ElfImage& image, const GElf_Sym& symbol) {
+  if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= image.sections().size()) return false;
+  const int type = GELF_ST_TYPE(symbol.st_info);
+  if (type == STT_FUNC || type == STT_GNU_IFUNC) return true;
+  const GElf_Shdr& section = image.sections()[symbol.st_shndx].header;
+  return type == STT_NOTYPE && (section.sh_flags & SHF_EXECINSTR) != 0 &&
+         symbol.st_value - section.sh_addr < section.sh_size &&
+         (symbol.st_size != 0 || GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
+}
+
+// Smaller is better: the innermost, then "malloc" before "__libc_malloc".
+auto naming_rank(const FunctionSymbol& entry) {
+  const std::string_view symbol = entry.symbol();
+  return std::tuple{entry.size == 0,
+                    ~entry.address,
+                    entry.size,
+                    entry.local,
+                    entry.is_old_version(),
+                    symbol.find_first_not_of('_'),
+                    symbol.size(),
+                    symbol};
+}
+
+uint64_t end_of(const FunctionSymbol& entry) {
+  return entry.address + std::max<uint64_t>(entry.size, 1);
+}
+
+}  // namespace
+
+std::string_view FunctionSymbol::symbol() const {
+  const std::string_view whole = bounded_text(text);
+  return whole.substr(0, whole.size() - version_suffix(whole).size());
+}
+
+std::string FunctionSymbol::version() const {
+  if (version_name == nullptr) return std::string(version_suffix(bounded_text(text)));
+  return concat(version_hidden ? "@" : "@@", bounded_text(version_name));
+}
+
+bool FunctionSymbol::is_old_version() const {
+  if (version_name != nullptr) return version_hidden;
+  const std::string_view suffix = version_suffix(bounded_text(text));
+  return !suffix.empty() && !suffix.starts_with("@@");
+}
+
+SymbolTable::SymbolTable(const ElfImage& image, const ElfImage* debug,
+                         std::vector<std::string>& notes) {
+  const ElfImage reader = image.reopen();
+  add(reader, SHT_DYNSYM);
+  add(reader, SHT_SYMTAB);
+  try {
+    if (debug != nullptr) add(debug->reopen(), SHT_SYMTAB);
+    if (!is_complete_) {
+      if (const auto mini = mini_debug_info(reader)) add(*mini, SHT_SYMTAB);
+    }
+  } catch (const Error& error) {
+    add_note(notes, concat("Some functions have no name: ", error.what(), "."));
+  }
+  index();
+}
+
+void SymbolTable::add(const ElfImage& image, uint32_t table_type) {
+  const Section* table = image.section_of_type(table_type);
+  if (table == nullptr) return;
+  Elf_Data* symbols = image.data(*table);
+  const std::string& strings = strings_.emplace_back(image.bytes(image.linked(*table)));
+
+  const Section* versions_section =
+      table_type == SHT_DYNSYM ? image.section_of_type(SHT_GNU_versym) : nullptr;
+  Elf_Data* versions = versions_section != nullptr ? image.data(*versions_section) : nullptr;
+  const auto version_names =
+      versions != nullptr ? defined_versions(image) : std::map<unsigned, size_t>{};
+
+  GElf_Sym symbol{};
+  for (int i = 0; gelf_getsym(symbols, i, &symbol) != nullptr; ++i) {
+    if (!is_function(image, symbol)) continue;
+    if (symbol.st_name >= strings.size()) throw image.damage("a symbol's name is missing");
+    if (strings[symbol.st_name] == '\0') continue;
+    FunctionSymbol& entry = entries_.emplace_back();
+    entry.address = symbol.st_value;
+    entry.size = symbol.st_size;
+    entry.text = &strings[symbol.st_name];
+    entry.local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL;
+    entry.indirect = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
+
+    GElf_Versym version = 0;
+    if (versions == nullptr || gelf_getversym(versions, i, &version) == nullptr) continue;
+    const auto name = version_names.find(version & ~hidden_version_bit);
+    if (name == version_names.end() || name->second >= strings.size()) continue;
+    entry.version_name = &strings[name->second];
+    entry.version_hidden = (version & hidden_version_bit) != 0;
+  }
+  is_complete_ |= table_type == SHT_SYMTAB;
+}
+
+void SymbolTable::add_plt(const ElfImage& image) {
+  std::vector<FunctionSymbol> added;
+  for (const PltStub& stub : plt_stubs(image.reopen())) {
+    const FunctionSymbol* chooser = stub.callee.empty() ? containing(stub.chooser) : nullptr;
+    const std::string_view callee = chooser != nullptr ? chooser->symbol() : stub.callee;
+    if (callee.empty()) continue;
+    const std::string& name = strings_.emplace_back(demangle(callee) + "@plt");
+    added.push_back({.address = stub.address, .size = stub.size, .text = name.c_str()});
+  }
+  entries_.insert(entries_.end(), added.begin(), added.end());
+  index();
+}
+
+void SymbolTable::index() {
+  std::stable_sort(entries_.begin(), entries_.end(),
+                   [](const auto& a, const auto& b) { return a.address < b.address; });
+  entries_.shrink_to_fit();
+  reach_.resize(entries_.size());
+  uint64_t furthest = 0;
+  for (size_t i = 0; i < entries_.size(); ++i) {
+    reach_[i] = furthest = std::max(furthest, end_of(entries_[i]));
+  }
+}
+
+const FunctionSymbol* SymbolTable::containing(Address address) const {
+  // Bounds the search in a file whose symbols all overlap.
+  constexpr size_t most_candidates = 4096;
+  const auto at = static_cast<uint64_t>(address);
+  const auto past = static_cast<size_t>(
+      std::partition_point(entries_.begin(), entries_.end(),
+                           [&](const FunctionSymbol& entry) { return entry.address <= at; }) -
+      entries_.begin());
+  const FunctionSymbol* best = nullptr;
+  for (size_t i = past; i > 0 && reach_[i - 1] > at && past - i < most_candidates; --i) {
+    const FunctionSymbol& entry = entries_[i - 1];
+    if (at >= end_of(entry)) continue;
+    if (best == nullptr || naming_rank(entry) < naming_rank(*best)) best = &entry;
+  }
+  return best;
+}
+
+}  // namespace perfhook::symbols::detail

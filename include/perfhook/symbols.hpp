@@ -4,3 +4,5 @@
 
 #include <perfhook/symbols/elf_file.hpp>
 #include <perfhook/symbols/kernel_symbols.hpp>
+#include <perfhook/symbols/mapping.hpp>
+#include <perfhook/symbols/symbolizer.hpp>

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <perfhook/symbols/mapping.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace perfhook::symbols {
+
+namespace detail {
+class CodeSource;
+struct SymbolizerState;
+}  // namespace detail
+
+/// On CLOCK_MONOTONIC: the clock of bpf_ktime_get_ns(), and of perf records with that `clockid`.
+using Timestamp = std::chrono::nanoseconds;
+
+/// A place in a file, which stays true after the process that had it mapped is gone. It is equal
+/// for the same code in any process, and keeps that file's tables in memory.
+class Location {
+ public:
+  [[nodiscard]] static Location in_kernel(uint64_t address) noexcept;
+
+  [[nodiscard]] bool is_kernel() const noexcept { return is_kernel_; }
+  /// False if no mapping of the process was known to hold the address.
+  [[nodiscard]] bool is_mapped() const noexcept { return is_kernel_ || source_ != nullptr; }
+  /// Within the file. Where there is no file, it is the address.
+  [[nodiscard]] uint64_t offset() const noexcept { return offset_; }
+
+  [[nodiscard]] size_t hash() const noexcept;
+  bool operator==(const Location&) const = default;
+
+ private:
+  friend class Symbolizer;
+  std::shared_ptr<detail::CodeSource> source_;
+  uint64_t offset_ = 0;
+  bool is_kernel_ = false;
+};
+
+/// Why a location has no function name. More reasons may be added.
+enum class Miss {
+  none,
+  no_mapping,     ///< No known mapping holds the address.
+  no_symbol,      ///< It lies outside every function that the file, perf map or kernel names.
+  file_missing,   ///< The file was deleted, replaced or overwritten before it could be read.
+  file_damaged,   ///< The file is not valid ELF.
+  kernel_hidden,  ///< The kernel does not show its addresses to the caller.
+};
+
+/// A function and a position in its source.
+class SourceFrame {
+ public:
+  [[nodiscard]] const std::string& function() const noexcept { return function_; }
+  [[nodiscard]] const std::string& file() const noexcept { return file_; }
+  /// From 1; 0 if the compiler gave none.
+  [[nodiscard]] uint32_t line() const noexcept { return line_; }
+
+ private:
+  friend class Symbolizer;
+  std::string function_, file_;
+  uint32_t line_ = 0;
+};
+
+/// What is known of one location. Its texts come from traced processes, and may hold any bytes.
+class Symbol {
+ public:
+  /// The demangled function. After a miss it is "libc.so.6+0x2724a" where the file is known, and
+  /// else "[kernel]", "[jit]" or "[unknown]".
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] Miss miss() const noexcept { return miss_; }
+  /// The path as the process saw it; or "[vdso]", "[jit]", "[kernel]", "[MODULE]"; or empty.
+  [[nodiscard]] const std::string& file() const noexcept { return file_; }
+  /// In hexadecimal; empty if unknown.
+  [[nodiscard]] const std::string& build_id() const noexcept { return build_id_; }
+  /// With `source_lines`, where the file has them: the function itself, then each call that was
+  /// inlined into the one before.
+  [[nodiscard]] const std::vector<SourceFrame>& source() const noexcept { return source_; }
+
+ private:
+  friend class Symbolizer;
+  std::string name_, file_, build_id_;
+  std::vector<SourceFrame> source_;
+  Miss miss_ = Miss::none;
+};
+
+struct SymbolizerOptions {
+  /// Find source lines and inlined calls. It reads all of a file's DWARF, which can be slow.
+  bool source_lines = false;
+  /// Where separate debug files are kept, by build id or by path. No server is ever asked.
+  std::vector<std::string> debug_directories{"/usr/lib/debug"};
+  /// The most mapped files to hold open. Holding one keeps its names safe from deletion.
+  size_t open_files = 256;
+};
+
+/// Turns addresses into names, in two steps: locate() them soon, and symbolize() them at any time.
+///
+///     Symbolizer symbolizer;
+///     std::vector<Location> places = symbolizer.locate(pid, addresses);
+///     for (const Symbol& s : symbolizer.symbolize(places)) use(s.name());
+///
+/// That reads the live process's mappings once. To follow processes as they change, pass on the
+/// kernel's notifications, in any order, even after the process has gone. Pids are those of the
+/// caller's /proc. One thread at a time.
+class Symbolizer {
+ public:
+  explicit Symbolizer(SymbolizerOptions options = {});
+  Symbolizer(Symbolizer&&) noexcept;
+  Symbolizer& operator=(Symbolizer&&) noexcept;
+  ~Symbolizer();
+
+  /// Reads a live process's mappings from /proc; false if it is gone or closed to the caller.
+  /// The first reading also answers for earlier times. A later one holds from now on, which repairs
+  /// the effect of lost notifications.
+  bool add_process(pid_t pid);
+  /// Opens the file, and reads only its headers. A mapping hides those that it overlaps.
+  void on_mmap(pid_t pid, const Mapping& mapping, Timestamp time);
+  /// A new thread, for which both pids are equal, is ignored.
+  void on_fork(pid_t parent, pid_t child, Timestamp time);
+  void on_exec(pid_t pid, Timestamp time);
+  /// The process's first thread has exited. If others still run, it is kept until they have too.
+  void on_exit(pid_t pid, Timestamp time);
+  /// Promises that no later call names an earlier time, and frees the processes, mappings and
+  /// files that only such a call could need. Locations stay valid.
+  void forget_before(Timestamp time);
+
+  /// Where the addresses lay at that time. A process that is not known yet is added first.
+  /// For a return address pass one less, so that it falls within the call.
+  [[nodiscard]] std::vector<Location> locate(pid_t pid, std::span<const uint64_t> addresses,
+                                             Timestamp time = Timestamp::max());
+  /// One result for each location. A file's tables are loaded when first needed.
+  [[nodiscard]] std::vector<Symbol> symbolize(std::span<const Location> locations);
+
+  /// One remark for each file whose names could not be had, and one if the kernel's are hidden.
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  friend struct detail::SymbolizerState;
+  std::unique_ptr<detail::SymbolizerState> state_;
+};
+
+}  // namespace perfhook::symbols
+
+template <>
+struct std::hash<perfhook::symbols::Location> {
+  size_t operator()(const perfhook::symbols::Location& location) const noexcept {
+    return location.hash();
+  }
+};

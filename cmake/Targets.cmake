@@ -8,11 +8,42 @@ function(perfhook_set_warnings target)
     CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON CXX_EXTENSIONS OFF)
 endfunction()
 
+# Makes one unit of the target's sources in each folder.
+function(perfhook_combine_folders target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  list(LENGTH sources count)
+  if(count LESS 2)
+    return()
+  endif()
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE OUTPUT_VARIABLE path)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET path PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # These would speak of names that the file in question never sees on its own.
+  target_compile_options(${target} PRIVATE
+    -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 function(perfhook_set_defaults target)
   perfhook_set_warnings(${target})
+  if(PERFHOOK_UNITY)
+    perfhook_combine_folders(${target})
+  endif()
+  # Whoever links one function of a unit need not carry the rest. The optimiser of g++ 12 sees
+  # overlapping copies in std::string's operator+ where there are none.
+  target_compile_options(${target} PRIVATE "$<$<NOT:$<CONFIG:Debug>>:-ffunction-sections;\
+-fdata-sections;-fno-semantic-interposition;$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>>")
+  target_link_options(${target} PRIVATE
+    $<$<NOT:$<CONFIG:Debug>>:LINKER:--gc-sections,--as-needed>)
   if(PERFHOOK_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_compile_options(${target} PRIVATE ${sanitizers} -fno-omit-frame-pointer)
+    target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
     target_link_options(${target} PUBLIC ${sanitizers})
   endif()
 endfunction()
@@ -24,7 +55,18 @@ function(perfhook_sources out)
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Makes the library perfhook::<name> from the sources in the given folders.
+# Makes the targets perfhook::lib<name> for libraries that PerfhookLibraries.cmake lists.
+function(perfhook_require_libraries)
+  _perfhook_find_libraries(missing ${ARGN})
+  if(missing)
+    message(FATAL_ERROR "Some libraries are missing. On Debian: apt-get install ${missing}\n"
+      "With -DPERFHOOK_CORE_ONLY=ON, perfhook::core builds without them.")
+  endif()
+endfunction()
+
+# Makes the static library perfhook::<name> from the sources in the given folders. Install.cmake
+# derives the shared library and the package files from what it links, which must be components,
+# perfhook::lib<name> targets, or $<BUILD_INTERFACE:...> for what is headers only.
 function(perfhook_add_component name)
   perfhook_sources(sources ${ARGN})
   add_library(perfhook_${name} STATIC ${sources})
@@ -37,4 +79,5 @@ function(perfhook_add_component name)
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
     PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  set_property(GLOBAL APPEND PROPERTY PERFHOOK_COMPONENTS ${name})
 endfunction()

@@ -2,6 +2,9 @@
 set(PERFHOOK_TEST_BIN ${PROJECT_BINARY_DIR}/tests/bin)
 file(MAKE_DIRECTORY ${PERFHOOK_TEST_BIN})
 
+option(PERFHOOK_GUEST_TESTS "Run the *Live* suites in the emulated guests too" OFF)
+option(PERFHOOK_LIVE_TESTS_ONLY "Leave out test files that have no *Live* suite" OFF)
+
 find_package(GTest CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_library(PERFHOOK_RAPIDCHECK rapidcheck REQUIRED)
@@ -17,6 +20,9 @@ foreach(source IN LISTS handlers)
   add_dependencies(test_handlers test_${stem}_bpf)
 endforeach()
 
+# Optimising tests would triple the time to compile them, and tell nothing about the libraries.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O0>)
+
 perfhook_sources(support_sources support)
 add_library(test_support STATIC ${support_sources})
 perfhook_set_defaults(test_support)
@@ -24,15 +30,50 @@ target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC
   perfhook::core GTest::gtest Threads::Threads ${PERFHOOK_RAPIDCHECK})
 
+# Adds a test that loads BPF programs or opens perf events on this machine. Such tests run as root,
+# and one at a time, since a handler can hide a tracepoint's hits from the others.
+function(perfhook_add_host_test name)
+  set(place host)
+  if(PERFHOOK_SANITIZE)
+    set(place sanitize)
+  endif()
+  add_test(NAME ${place}.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/as-root ${ARGN})
+  set_tests_properties(${place}.${name} PROPERTIES
+    LABELS "${place};root" RESOURCE_LOCK host_kernel TIMEOUT 900
+    ENVIRONMENT "PERFHOOK_TEST_FEATURES=tools;UBSAN_OPTIONS=print_stacktrace=1"
+    FAIL_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests")
+endfunction()
+
+# Takes out of the list `variable` the test files that have no *Live* suite.
+function(perfhook_keep_live_tests variable)
+  foreach(source IN LISTS ${variable})
+    if(source MATCHES "_test\\.cpp$")
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+      file(STRINGS ${source} live REGEX Live LIMIT_COUNT 1)
+      if(NOT live)
+        list(REMOVE_ITEM ${variable} ${source})
+      endif()
+    endif()
+  endforeach()
+  return(PROPAGATE ${variable})
+endfunction()
+
 # Makes <name>_test from the sources in the caller's folder, linked to the given libraries.
 function(perfhook_add_test_program name)
   perfhook_sources(sources .)
+  if(PERFHOOK_LIVE_TESTS_ONLY)
+    perfhook_keep_live_tests(sources)
+  endif()
+  # With no source of its own, a program is test_support's main() alone.
+  if(NOT sources)
+    set(sources $<TARGET_OBJECTS:test_support>)
+  endif()
   add_executable(${name}_test ${sources})
   perfhook_set_defaults(${name}_test)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PERFHOOK_TEST_BIN})
   target_link_libraries(${name}_test PRIVATE test_support ${ARGN})
   add_dependencies(${name}_test test_programs test_handlers)
-  add_test(NAME host.${name} COMMAND ${name}_test)
+  perfhook_add_host_test(${name} $<TARGET_FILE:${name}_test>)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,10 +1,13 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(PERFHOOK_LIBBPF REQUIRED IMPORTED_TARGET GLOBAL libbpf>=1.1)
+perfhook_require_libraries(bpf)
+file(STRINGS ${PERFHOOK_libbpf_INCLUDE_DIR}/bpf/libbpf.h version_1_1 REGEX user_ring_buffer__new)
+if(NOT version_1_1)
+  message(FATAL_ERROR "perfhook needs libbpf 1.1 or newer; ${PERFHOOK_libbpf_LIBRARY} is older")
+endif()
 
 # Linking perfhook_skeletons lets a target include <NAME.skel.h>, which declares NAME_bpf, for each
 # bpf/NAME.bpf.c.
 add_library(perfhook_skeletons INTERFACE)
-target_include_directories(perfhook_skeletons SYSTEM INTERFACE ${PERFHOOK_LIBBPF_INCLUDE_DIRS})
+target_include_directories(perfhook_skeletons SYSTEM INTERFACE ${PERFHOOK_libbpf_INCLUDE_DIR})
 if(PERFHOOK_WERROR)
   set(bpf_werror -Werror)
 endif()
@@ -18,5 +21,5 @@ endforeach()
 
 perfhook_add_component(bpf .)
 target_link_libraries(perfhook_bpf
-  PUBLIC perfhook::core PkgConfig::PERFHOOK_LIBBPF
+  PUBLIC perfhook::core perfhook::libbpf
   PRIVATE $<TARGET_NAME_IF_EXISTS:perfhook::symbols> $<BUILD_INTERFACE:perfhook_skeletons>)

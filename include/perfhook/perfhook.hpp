@@ -10,4 +10,5 @@
 #include <perfhook/rate.hpp>
 #include <perfhook/suggest.hpp>
 #include <perfhook/target.hpp>
+#include <perfhook/text.hpp>
 #include <perfhook/tracepoint_format.hpp>

@@ -2,21 +2,6 @@
 
 namespace perfhook::detail {
 
-std::string quote(std::string_view text) {
-  constexpr size_t longest = 200;
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string out = "'";
-  for (const char c : text.substr(0, longest)) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (byte < 0x20 || byte == 0x7f) {
-      out += {'\\', 'x', digits[byte >> 4], digits[byte & 0xf]};
-    } else {
-      out += c;
-    }
-  }
-  return out + (text.size() > longest ? "...'" : "'");
-}
-
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string out;
   for (const std::string& part : parts) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <perfhook/text.hpp>
+
 #include <charconv>
 #include <optional>
 #include <span>
@@ -24,8 +26,7 @@ std::string concat(const Parts&... parts) {
   return out;
 }
 
-/// 'text', for a message. Control characters are escaped and a long text is cut.
-std::string quote(std::string_view text);
+using perfhook::quote;
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 

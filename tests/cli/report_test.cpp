@@ -43,7 +43,7 @@ TEST(JsonReport, StaysValidWhateverTheBytes) {
   std::string json;
   cli::append_json(json, Value::List{every_pair, "é\"\\\n\xe6\x97", 0.5, INT64_MIN, 1 / 0.0});
   EXPECT_EQ(parse_json(json),
-            Value(Value::List{cli::valid_utf8(every_pair), "é\"\\\n��", 0.5, INT64_MIN, Value()}));
+            Value(Value::List{valid_utf8(every_pair), "é\"\\\n��", 0.5, INT64_MIN, Value()}));
 }
 
 TEST(Report, LetsNoTerminalEscapeThroughInAnyFormat) {

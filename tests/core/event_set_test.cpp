@@ -42,7 +42,8 @@ TEST(SlotPlan, HasASlotForEachCpuOfASparseSetOrEachThread) {
 
 TEST(SlotPlan, GivesEachCoreTypeItsOwnEncoding) {
   const std::vector<Event> group{events::cpu_clock(), on_two_core_types(10), on_two_core_types(20)};
-  EXPECT_EQ(plan_for(group, {}, {0, 1, 2}), (std::vector<Slot>{{-1, 0, 0}, {-1, 1, 0}, {-1, 2, 1}}));
+  EXPECT_EQ(plan_for(group, {}, {0, 1, 2}),
+            (std::vector<Slot>{{-1, 0, 0}, {-1, 1, 0}, {-1, 2, 1}}));
   EXPECT_EQ(plan_for(group, {7}, {0, 1, 2}), (std::vector<Slot>{{7, -1, 0}, {7, -1, 1}}));
   EXPECT_EQ(GroupLayout{group}.encoding(2, {7, -1, 1}).config, 21U);
 }
@@ -50,7 +51,8 @@ TEST(SlotPlan, GivesEachCoreTypeItsOwnEncoding) {
 TEST(SlotPlan, FollowsAThreadPerCpuWhereOneCoreTypeAloneCounts) {
   const Event small_cores = event_on({{.type = 8, .cpus = CpuSet{2}}});
   EXPECT_EQ(plan_for({small_cores}, {7}, {0, 1, 2}), (std::vector<Slot>{{7, 2, 0}}));
-  EXPECT_ERROR(plan_for({on_two_core_types(1), small_cores}, {}, {0}), invalid_argument, "same PMUs");
+  EXPECT_ERROR(plan_for({on_two_core_types(1), small_cores}, {}, {0}), invalid_argument,
+               "same PMUs");
 }
 
 TEST(SlotPlan, OpensEachUncoreBoxOnItsOwnCpusOnly) {
@@ -70,9 +72,9 @@ TEST(EventSet, ReleasesEverySlotWhenALaterOneFails) {
     if (++equipped == 3) throw Error(ErrorKind::failed, "injected", "none");
     return equipment;
   };
-  EXPECT_ERROR((EventSet{{{.event = events::page_faults(), .equip = equip}},
-                         Target::process(target.pid())}),
-               failed, "injected");
+  EXPECT_ERROR(
+      (EventSet{{{.event = events::page_faults(), .equip = equip}}, Target::process(target.pid())}),
+      failed, "injected");
   EXPECT_EQ(equipment.use_count(), 1);
 }
 
@@ -107,7 +109,8 @@ TEST(EventSet, OpensAgainWhenATaskIsBornMeanwhile) {
     }
     return nullptr;
   };
-  EventSet set{{{.event = events::page_faults(), .equip = bear_once}}, Target::process(target.pid())};
+  EventSet set{{{.event = events::page_faults(), .equip = bear_once}},
+               Target::process(target.pid())};
   EXPECT_EQ(set.slots().size(), 2U);
   set.enable();
   target.finish();
@@ -119,7 +122,8 @@ TEST(EventSet, OpensAgainWhenATaskIsBornMeanwhile) {
 TEST(EventSet, TellsAThreadFromAProcess) {
   Process target{workload("thread [ tid wait ]")};
   const int tid = std::stoi(target.read_line());
-  EXPECT_ERROR((EventSet{{{events::dummy()}}, Target::process(tid)}), invalid_argument, "is a thread");
+  EXPECT_ERROR((EventSet{{{events::dummy()}}, Target::process(tid)}), invalid_argument,
+               "is a thread");
 }
 
 TEST(Diagnosis, BlamesPolicyWhenThePrivilegesSuffice) {

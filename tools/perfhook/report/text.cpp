@@ -8,11 +8,6 @@
 
 namespace perfhook::cli {
 
-std::string quote(std::string_view text) {
-  constexpr size_t longest = 200;
-  return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
-}
-
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string out;
   for (const std::string& part : parts) {

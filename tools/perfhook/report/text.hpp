@@ -1,5 +1,7 @@
 #pragma once
 
+#include <perfhook/text.hpp>
+
 #include <chrono>
 #include <cstdint>
 #include <span>
@@ -7,25 +9,9 @@
 #include <string_view>
 #include <vector>
 
-// Text for people, and making foreign text safe to show.
+// Text for people.
 
 namespace perfhook::cli {
-
-/// With U+FFFD for each byte that is not part of a UTF-8 character.
-std::string valid_utf8(std::string_view text);
-
-/// valid_utf8() on one line, with control and text-direction characters spelt out as "\n", "\x1b"
-/// or "\u202e". Applying it twice changes nothing.
-std::string printable(std::string_view text);
-
-/// A JSON string, quotes included, which escapes all that printable() does.
-void append_json_string(std::string& out, std::string_view text);
-
-/// 'text', printable and cut if long, for a message.
-std::string quote(std::string_view text);
-
-/// The terminal columns that printable text takes.
-size_t display_width(std::string_view text);
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 /// Keeps empty pieces: "a,,b" has three and "" has one.

@@ -1,10 +1,11 @@
+#include <perfhook/text.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <span>
 
-#include "report/text.hpp"
-
-namespace perfhook::cli {
+namespace perfhook {
 namespace {
 
 constexpr std::string_view replacement_bytes = "\xef\xbf\xbd";
@@ -117,6 +118,11 @@ std::string printable(std::string_view text) {
   return out;
 }
 
+std::string quote(std::string_view text) {
+  constexpr size_t longest = 200;
+  return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
+}
+
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';
   while (!text.empty()) {
@@ -137,4 +143,4 @@ size_t display_width(std::string_view text) {
   return width;
 }
 
-}  // namespace perfhook::cli
+}  // namespace perfhook

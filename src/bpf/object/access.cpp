@@ -1,0 +1,86 @@
+#include "bpf/object/access.hpp"
+
+#include "base/text.hpp"
+#include "bpf/object/loaded_object.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+std::string_view section_for(HandlerKind kind) {
+  switch (kind) {
+    case HandlerKind::perf_event:
+      return R"(SEC("perf_event"))";
+    case HandlerKind::tracepoint:
+      return R"(SEC("tracepoint"))";
+    case HandlerKind::raw_tracepoint:
+      return R"(SEC("raw_tracepoint"))";
+    case HandlerKind::probe:
+      return R"(SEC("kprobe"), SEC("uprobe") or SEC("usdt"))";
+    case HandlerKind::tracing:
+      return R"(SEC("fentry/...") or SEC("tp_btf/..."))";
+    case HandlerKind::other:
+      break;
+  }
+  return "the section that this hook takes";
+}
+
+std::vector<std::string> handlers_of_kind(const Object& object, HandlerKind kind) {
+  std::vector<std::string> names;
+  for (const HandlerInfo& handler : object.handlers()) {
+    if (handler.kind == kind && handler.included) names.push_back(handler.name);
+  }
+  return names;
+}
+
+std::string offer_handlers(std::vector<std::string> names) {
+  for (std::string& name : names) name = quote(name);
+  return "choose " + perfhook::detail::join(names, " or ");
+}
+
+}  // namespace
+
+Object ObjectAccess::wrap(std::shared_ptr<const LoadedObject> loaded) noexcept {
+  return Object{std::move(loaded)};
+}
+
+const std::shared_ptr<const LoadedObject>& ObjectAccess::loaded(const Object& object) {
+  if (object.loaded_) return object.loaded_;
+  throw Error(ErrorKind::invalid_argument, "this Object has been moved from",
+              "use the one that it was moved to");
+}
+
+Object ObjectAccess::share(const Object& object) { return wrap(loaded(object)); }
+
+Handler find_handler(const Object& object, std::string_view name) {
+  bpf_program* program = find_program(object.native(), name);
+  if (bpf_program__fd(program) < 0) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("handler ", quote(name), " was left out when the object was loaded"),
+                "keep it in the ObjectSpec");
+  }
+  return {describe_handler(program), bpf_program__fd(program), program};
+}
+
+Handler find_handler(const Object& object, std::string_view name, HandlerKind kind,
+                     std::string_view hook) {
+  const std::vector<std::string> fitting = handlers_of_kind(object, kind);
+  const std::string declare = concat("declare the handler with ", section_for(kind));
+  if (name.empty()) {
+    if (fitting.size() == 1) return find_handler(object, fitting.front());
+    throw Error(ErrorKind::invalid_argument,
+                concat("no handler was named for ", hook, ", and the object has ",
+                       fitting.empty() ? "none that fits" : "several that fit"),
+                fitting.empty() ? declare : offer_handlers(fitting));
+  }
+  Handler handler = find_handler(object, name);
+  if (handler.info.kind == kind) return handler;
+  throw Error(ErrorKind::invalid_argument,
+              concat("cannot attach handler ", quote(name), " to ", hook, ": it is a ",
+                     handler.info.kernel_type, " program"),
+              fitting.empty() ? declare : concat(declare, ", or ", offer_handlers(fitting)));
+}
+
+}  // namespace perfhook::bpf::detail

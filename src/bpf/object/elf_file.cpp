@@ -1,0 +1,104 @@
+#include "bpf/object/elf_file.hpp"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <perfhook/bpf/plain.hpp>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+#include "sys/fd.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+constexpr size_t largest_object_mib = 128;
+
+Error not_an_object(const std::string& name, std::string_view reason) {
+  return {ErrorKind::invalid_argument, concat(quote(name), " is not a BPF object: ", reason),
+          "compile the handler with 'clang -target bpf -O2 -g -c handler.bpf.c'"};
+}
+
+Error truncated_object(const std::string& name) {
+  return {ErrorKind::invalid_argument, concat("the BPF object ", quote(name), " is truncated"),
+          "copy or compile it again"};
+}
+
+void check_object_size(size_t size, const std::string& name) {
+  if (size <= largest_object_mib << 20) return;
+  throw Error(ErrorKind::invalid_argument,
+              concat(quote(name), " is too large for a BPF object: it has ", size, " bytes"),
+              concat("the limit is ", largest_object_mib,
+                     " MiB; 'llvm-strip -g' removes what is not needed"));
+}
+
+Elf64_Ehdr checked_elf_header(std::span<const std::byte> elf, const std::string& name) {
+  if (elf.empty()) throw not_an_object(name, "it is empty");
+  if (elf.size() < SELFMAG || std::memcmp(elf.data(), ELFMAG, SELFMAG) != 0) {
+    throw not_an_object(name, "it is not an ELF file");
+  }
+  if (elf.size() < sizeof(Elf64_Ehdr)) throw truncated_object(name);
+  const auto header = read_plain<Elf64_Ehdr>(elf.data());
+  if (header.e_ident[EI_DATA] != ELFDATA2LSB) throw not_an_object(name, "it is big-endian");
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_BPF ||
+      header.e_type != ET_REL) {
+    throw not_an_object(name, "it was compiled for another target");
+  }
+  return header;
+}
+
+// Fewer if the file ends sooner.
+std::vector<std::byte> read_first_bytes(const sys::Fd& file, size_t size, const std::string& path) {
+  std::vector<std::byte> bytes(size);
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t got =
+        ::pread(file.get(), bytes.data() + done, bytes.size() - done, static_cast<off_t>(done));
+    const int errnum = errno;
+    if (got < 0 && errnum != EINTR) throw sys::failure(errnum, "cannot read " + quote(path));
+    if (got == 0) bytes.resize(done);
+    if (got > 0) done += static_cast<size_t>(got);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<std::byte> read_object_file(const std::string& path) {
+  // Merely opening a device can have effects, so the kind of file is checked first.
+  struct stat status {};
+  sys::Fd file;
+  if (::stat(path.c_str(), &status) == 0) {
+    if (!S_ISREG(status.st_mode)) throw not_an_object(path, "it is not a regular file");
+    file = sys::Fd{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  }
+  if (!file) {
+    const int errnum = errno;
+    throw sys::failure(errnum, "cannot open " + quote(path));
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  check_object_size(size, path);
+  checked_elf_header(read_first_bytes(file, std::min(size, sizeof(Elf64_Ehdr)), path), path);
+  return read_first_bytes(file, size, path);
+}
+
+void check_object_bytes(std::span<const std::byte> elf, const std::string& name) {
+  check_object_size(elf.size(), name);
+  const Elf64_Ehdr header = checked_elf_header(elf, name);
+  const auto holds = [&](uint64_t offset, uint64_t size) {
+    return offset <= elf.size() && size <= elf.size() - offset;
+  };
+  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr))) throw truncated_object(name);
+  for (size_t i = 0; i < header.e_shnum; ++i) {
+    const auto section = read_plain<Elf64_Shdr>(&elf[header.e_shoff + i * sizeof(Elf64_Shdr)]);
+    if (section.sh_type == SHT_NOBITS) continue;
+    if (!holds(section.sh_offset, section.sh_size)) throw truncated_object(name);
+  }
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf::detail {
+
+/// The bytes of a regular file that starts as a BPF object does. Never waits on a FIFO or device.
+std::vector<std::byte> read_object_file(const std::string& path);
+
+/// Throws unless `elf` is a whole BPF object for this machine's byte order. libbpf's own messages
+/// for these faults speak of its internals.
+void check_object_bytes(std::span<const std::byte> elf, const std::string& name);
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,158 @@
+#include "bpf/object/load_failure.hpp"
+
+#include <perfhook/bpf/verifier_error.hpp>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "sys/failure.hpp"
+#include "sys/privilege.hpp"
+
+namespace perfhook::bpf {
+
+VerifierError::VerifierError(const Error& summary, std::string log)
+    : Error(summary), log_(std::make_shared<const std::string>(std::move(log))) {}
+
+namespace detail {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+bool mentions_any(std::string_view text, std::initializer_list<std::string_view> signs) {
+  return std::any_of(signs.begin(), signs.end(), [&](std::string_view sign) {
+    return text.find(sign) != std::string_view::npos;
+  });
+}
+
+std::string_view text_between(std::string_view text, std::string_view open,
+                              std::string_view close) {
+  const size_t start = text.find(open);
+  if (start == std::string_view::npos) return {};
+  text.remove_prefix(start + open.size());
+  return text.substr(0, text.find(close));
+}
+
+std::string escaped_line(std::string_view line) {
+  const std::string quoted = quote(line);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+struct Refusal {
+  std::string reason;
+  std::string_view source;
+};
+
+// The log is a trace of numbered instructions under their source lines, then the reason, then
+// statistics.
+Refusal read_refusal(std::string_view log) {
+  Refusal refusal;
+  for (std::string_view line : perfhook::detail::split(log, '\n')) {
+    line = perfhook::detail::trim(line);
+    const size_t digits = line.find_first_not_of("0123456789");
+    const bool is_trace = (digits != 0 && digits < line.size() && line[digits] == ':') ||
+                          line.starts_with("from ") || line.starts_with("func#");
+    const bool is_statistic = line.starts_with("processed ") || line.starts_with("stack depth") ||
+                              line.starts_with("verification time");
+    if (line.starts_with(';')) {
+      if (line.size() > 2) refusal.source = line.substr(2);
+    } else if (is_trace) {
+      refusal.reason.clear();
+    } else if (!is_statistic && !line.empty() &&
+               !(line[0] == 'R' && mentions_any(line, {"R10=fp"}))) {
+      refusal.reason += concat(refusal.reason.empty() ? "" : "; ", line);
+    }
+  }
+  return refusal;
+}
+
+std::string fix_for_refusal(std::string_view reason) {
+  if (mentions_any(reason, {"_or_null"})) return "test the pointer for NULL before using it";
+  if (mentions_any(reason, {"GPL"})) {
+    return "add: char LICENSE[] SEC(\"license\") = \"Dual BSD/GPL\";";
+  }
+  if (mentions_any(reason, {"'scalar'", "'inv'"})) {
+    return "read kernel and user memory with BPF_CORE_READ or bpf_probe_read_user";
+  }
+  if (mentions_any(reason, {"unbounded", "outside of the allowed", "min value is negative"})) {
+    return "compare the index or size with a constant just before using it";
+  }
+  if (mentions_any(reason, {"too large", "infinite loop", "too complex"})) {
+    return "give each loop a small constant bound";
+  }
+  return "change the handler at that line; the verifier's whole log shows the path that led there";
+}
+
+[[noreturn]] void throw_refusal(std::string_view handler, std::string_view log) {
+  const Refusal refusal = read_refusal(log);
+  const bool is_lacking =
+      mentions_any(refusal.reason, {"unknown func", "invalid func", "cannot use helper",
+                                    "CO-RE relocation", "uses reserved fields", "unknown opcode"});
+  std::string hint = fix_for_refusal(refusal.reason);
+  if (is_lacking) {
+    hint = sys::Privilege::current().lockdown == "confidentiality"
+               ? "kernel lockdown forbids the helpers that read kernel memory"
+               : "this kernel does not offer that to such a handler; do without it, or leave the "
+                 "handler out";
+  }
+  const std::string message =
+      concat("the verifier refused handler ", quote(handler), ": ", escaped_line(refusal.reason),
+             "\n  at: ",
+             refusal.source.empty() ? "no source line is known" : escaped_line(refusal.source));
+  throw VerifierError(
+      {is_lacking ? ErrorKind::not_supported : ErrorKind::invalid_argument, message, hint},
+      std::string(log));
+}
+
+Error load_not_permitted(int errnum, const std::string& attempt, const sys::Privilege& privilege) {
+  const bool is_capable = privilege.bpf && privilege.perfmon;
+  return {ErrorKind::not_permitted,
+          concat(attempt, ": bpf() is not permitted with ", privilege.describe()),
+          is_capable ? privilege.blame_policy() + "; before Linux 5.11, 'ulimit -l' limits maps too"
+                     : privilege.how_to_gain("cap_bpf,cap_perfmon"),
+          errnum};
+}
+
+}  // namespace
+
+void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& log) {
+  const std::string attempt = "cannot load " + quote(name);
+  if (errnum == EMFILE || errnum == ENFILE) throw sys::failure(errnum, attempt);
+
+  // libbpf sizes the buffer for the verifier's log, and names failed relocations in it.
+  for (const std::string& warning : log.warnings()) {
+    const auto text = text_between(warning, "-- BEGIN PROG LOAD LOG --\n", "-- END PROG LOAD LOG");
+    if (!read_refusal(text).reason.empty()) throw_refusal(text_between(warning, "'", "'"), text);
+  }
+  if (errnum == EPERM || errnum == EACCES) {
+    throw load_not_permitted(errnum, attempt, sys::Privilege::current());
+  }
+
+  const std::string reason = log.reason(std::generic_category().message(errnum));
+  const std::string message = concat(attempt, ": ", reason);
+  if (errnum == ENOMEM || errnum == E2BIG) {
+    throw Error(ErrorKind::limit_reached, message, "make the maps or their entries smaller",
+                errnum);
+  }
+  if (mentions_any(reason, {"missing BPF prog type"})) {
+    throw Error(ErrorKind::invalid_argument, message,
+                "give it a section such as SEC(\"perf_event\"), or leave the handler out");
+  }
+  if (mentions_any(reason, {"kernel BTF", "vmlinux", "not found in kernel"})) {
+    throw Error(ErrorKind::not_supported, message,
+                "it needs a kernel that describes this in /sys/kernel/btf/vmlinux", errnum);
+  }
+  if (errnum == ENOSYS) {
+    throw Error(ErrorKind::not_supported, attempt + ": this kernel has no bpf() call",
+                "use a kernel built with CONFIG_BPF_SYSCALL, or allow bpf() in the sandbox",
+                errnum);
+  }
+  throw Error(
+      ErrorKind::failed, message,
+      "check that definition, and that this kernel has its type; 'bpftool feature' lists them",
+      errnum);
+}
+
+}  // namespace detail
+}  // namespace perfhook::bpf

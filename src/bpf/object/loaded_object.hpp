@@ -1,0 +1,19 @@
+#pragma once
+
+#include <perfhook/loss.hpp>
+
+#include "bpf/object/contents.hpp"
+
+namespace perfhook::bpf::detail {
+
+struct LoadedObject {
+  /// `owned` is `object`, or empty if that is borrowed.
+  LoadedObject(bpf_object* object, OwnedObject owned);
+
+  bpf_object* native;
+  OwnedObject owner;
+  /// Marks the kinds of loss that can happen in maps which keep no count of it.
+  Loss unmeasured;
+};
+
+}  // namespace perfhook::bpf::detail

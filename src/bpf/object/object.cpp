@@ -1,0 +1,74 @@
+#include <perfhook/bpf/object.hpp>
+
+#include "bpf/map/global_state.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/object/loaded_object.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+Loss losses_without_a_count(const bpf_object* object) {
+  Loss loss;
+  for (const bpf_map* map : detail::maps_of(object)) {
+    if ((bpf_map__map_flags(map) & BPF_F_RDONLY_PROG) != 0) continue;
+    const MapKind kind = detail::describe_map(map).kind;
+    if (kind == MapKind::hash) loss.add(Loss::Kind::map_full, std::nullopt);
+    if (kind == MapKind::stack_trace) loss.add(Loss::Kind::stack_lost, std::nullopt);
+    if (kind == MapKind::ring_buffer) loss.add(Loss::Kind::ring_lost, std::nullopt);
+  }
+  return loss;
+}
+
+// Newer libbpf gives maps a placeholder descriptor when it opens an object, so handlers tell best.
+bool has_been_loaded(const bpf_object* object) {
+  for (const bpf_program* program : detail::programs_of(object)) {
+    if (bpf_program__autoload(program)) return bpf_program__fd(program) >= 0;
+  }
+  const auto maps = detail::maps_of(object);
+  return maps.empty() || bpf_map__fd(maps.front()) >= 0;
+}
+
+}  // namespace
+
+detail::LoadedObject::LoadedObject(bpf_object* object, OwnedObject owned)
+    : native(object), owner(std::move(owned)), unmeasured(losses_without_a_count(object)) {}
+
+Object::Object(std::shared_ptr<const detail::LoadedObject> loaded) noexcept
+    : loaded_(std::move(loaded)) {}
+
+Object Object::load(const std::string& path) { return ObjectSpec::open(path).load(); }
+
+Object Object::from_bytes(std::span<const std::byte> elf, std::string_view name) {
+  return ObjectSpec::from_bytes(elf, name).load();
+}
+
+Object Object::borrow(bpf_object* loaded) {
+  if (loaded == nullptr || !has_been_loaded(loaded)) {
+    throw Error(ErrorKind::invalid_argument, "cannot borrow a bpf_object that is not loaded",
+                "call bpf_object__load() or the skeleton's load() first, and check its result");
+  }
+  return Object{std::make_shared<const detail::LoadedObject>(loaded, nullptr)};
+}
+
+std::vector<HandlerInfo> Object::handlers() const { return detail::list_handlers(native()); }
+
+std::vector<MapInfo> Object::maps() const { return detail::list_maps(native()); }
+
+RawMap Object::raw_map(std::string_view name) const {
+  return RawMap{detail::view_map(detail::find_map(native(), name), bpf_object__btf(native()))};
+}
+
+RawGlobal Object::raw_global(std::string_view name) const {
+  const detail::Variable variable = detail::find_variable(native(), name);
+  return RawGlobal{std::make_shared<const RawGlobal::Impl>(RawGlobal::Impl{
+      std::string(name), Type{variable.layout},
+      detail::view_map(variable.section, bpf_object__btf(native())), variable.offset})};
+}
+
+Type Object::type(std::string_view name) const { return Type{detail::find_type(native(), name)}; }
+
+Loss Object::loss() const { return detail::ObjectAccess::loaded(*this)->unmeasured; }
+
+bpf_object* Object::native() const { return detail::ObjectAccess::loaded(*this)->native; }
+
+}  // namespace perfhook::bpf

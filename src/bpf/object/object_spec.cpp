@@ -1,0 +1,195 @@
+#include <unistd.h>
+#include <perfhook/bpf/object.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "bpf/map/map_state.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/object/elf_file.hpp"
+#include "bpf/object/load_failure.hpp"
+#include "bpf/object/loaded_object.hpp"
+#include "sys/failure.hpp"
+
+namespace perfhook::bpf {
+
+struct ObjectSpec::Impl {
+  std::string name;
+  detail::OwnedObject object;
+};
+
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+// The kernel's own limit on a hash map's buckets.
+constexpr uint64_t most_map_entries = uint64_t{1} << 27;
+constexpr uint64_t largest_ring = uint64_t{1} << 30;
+
+// libbpf makes it the start of the names of .data, .bss and .rodata, and takes a dot in such a name
+// for the section's.
+std::string name_for_libbpf(std::string_view name) {
+  name.remove_prefix(name.rfind('/') + 1);
+  name = name.substr(0, name.find('.'));
+  return std::string(name.empty() ? "object" : name);
+}
+
+std::string attempt_to_set(std::string_view variable) { return "cannot set " + quote(variable); }
+
+void write_variable(const detail::Variable& variable, std::string_view name,
+                    std::span<const std::byte> bytes) {
+  const MapInfo section = detail::describe_map(variable.section);
+  if (section.name == ".kconfig") {
+    throw Error(ErrorKind::invalid_argument, attempt_to_set(name) + ": the kernel gives its value",
+                "declare a 'const volatile' variable of your own");
+  }
+  if (section.kind == MapKind::constants && !variable.layout->is_volatile) {
+    throw Error(ErrorKind::invalid_argument,
+                attempt_to_set(name) + ": the compiler may have built its value into the code",
+                "declare it 'const volatile'");
+  }
+  size_t size = 0;
+  const auto* old = static_cast<const std::byte*>(bpf_map__initial_value(variable.section, &size));
+  std::vector<std::byte> image(old, old + size);
+  std::copy(bytes.begin(), bytes.end(), image.data() + variable.offset);
+  const int error = -bpf_map__set_initial_value(variable.section, image.data(), image.size());
+  if (error != 0) throw sys::failure(error, attempt_to_set(name));
+}
+
+// The kernel allocates most maps whole, and would call the OOM killer on others to do so.
+void require_memory_for_maps(const bpf_object* object, const std::string& name) {
+  constexpr double bytes_per_hash_entry = 64;
+  const double memory = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  double needed = 0;
+  for (const bpf_map* map : detail::maps_of(object)) {
+    if ((bpf_map__map_flags(map) & BPF_F_NO_PREALLOC) != 0) continue;
+    const MapInfo info = detail::describe_map(map);
+    double entry = info.value_size * (info.per_cpu ? libbpf_num_possible_cpus() : 1.0);
+    if (info.kind == MapKind::hash) entry += info.key_size + bytes_per_hash_entry;
+    needed += info.capacity * std::max(entry, 1.0);
+    if (needed <= memory / 2) continue;
+    throw Error(ErrorKind::invalid_argument,
+                concat("cannot load ", quote(name), ": with ", quote(info.name), ", its maps need ",
+                       static_cast<uint64_t>(needed / (1 << 20)),
+                       " MiB, which is over half of this machine's memory"),
+                "lower that map's capacity");
+  }
+}
+
+}  // namespace
+
+ObjectSpec::ObjectSpec(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
+ObjectSpec::ObjectSpec(ObjectSpec&& other) noexcept = default;
+ObjectSpec& ObjectSpec::operator=(ObjectSpec&& other) noexcept = default;
+ObjectSpec::~ObjectSpec() = default;
+
+ObjectSpec ObjectSpec::open(const std::string& path) {
+  return from_bytes(detail::read_object_file(path), path);
+}
+
+ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_view name) {
+  auto opened = std::make_unique<Impl>(Impl{std::string(name), nullptr});
+  detail::check_object_bytes(elf, opened->name);
+
+  const std::string short_name = name_for_libbpf(name);
+  bpf_object_open_opts options{};
+  options.sz = sizeof options;
+  options.object_name = short_name.c_str();
+  const detail::LibbpfLog log;
+  opened->object.reset(bpf_object__open_mem(elf.data(), elf.size(), &options));
+  if (!opened->object) {
+    throw Error(
+        ErrorKind::invalid_argument,
+        concat("cannot read the BPF object ", quote(name), ": ", log.reason("it is damaged")),
+        "compile it again with 'clang -target bpf -O2 -g', with maps in SEC(\".maps\")");
+  }
+  return ObjectSpec{std::move(opened)};
+}
+
+ObjectSpec::Impl& ObjectSpec::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this ObjectSpec has been loaded or moved from",
+              "open the object again");
+}
+
+std::vector<HandlerInfo> ObjectSpec::handlers() const {
+  return detail::list_handlers(impl().object.get());
+}
+
+std::vector<MapInfo> ObjectSpec::maps() const { return detail::list_maps(impl().object.get()); }
+
+ObjectSpec& ObjectSpec::set(std::string_view variable, const Value& value) {
+  const detail::Variable found = detail::find_variable(impl().object.get(), variable);
+  write_variable(found, variable, detail::encode(*found.layout, value, attempt_to_set(variable)));
+  return *this;
+}
+
+ObjectSpec& ObjectSpec::set_from_text(std::string_view variable, std::string_view text) {
+  const detail::Variable found = detail::find_variable(impl().object.get(), variable);
+  return set(variable, detail::parse_value(*found.layout, text, attempt_to_set(variable)));
+}
+
+ObjectSpec& ObjectSpec::set_bytes(std::string_view variable, std::span<const std::byte> bytes) {
+  const detail::Variable found = detail::find_variable(impl().object.get(), variable);
+  if (bytes.size() != found.layout->size) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(attempt_to_set(variable), ": it has ", found.layout->size, " bytes, not ",
+                       bytes.size()),
+                "the handler declares it as " + quote(found.layout->name));
+  }
+  write_variable(found, variable, bytes);
+  return *this;
+}
+
+ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
+  bpf_map* found = detail::find_map(impl().object.get(), map);
+  const std::string attempt = concat("cannot give ", quote(map), " a capacity of ", capacity);
+  const auto refuse = [&](const std::string& hint) {
+    return Error(ErrorKind::invalid_argument, attempt, hint);
+  };
+  if (bpf_map__is_internal(found)) throw refuse("a section of variables has a fixed size");
+  if (bpf_map__type(found) == BPF_MAP_TYPE_RINGBUF) {
+    if (!std::has_single_bit(capacity) || capacity < sys::page_size() || capacity > largest_ring) {
+      throw refuse(concat("a ring's size in bytes is a power of two from ", sys::page_size(),
+                          " to ", largest_ring));
+    }
+  } else if (capacity == 0 || capacity > most_map_entries) {
+    throw refuse(concat("give a number from 1 to ", most_map_entries));
+  }
+  const int error = -bpf_map__set_max_entries(found, static_cast<uint32_t>(capacity));
+  if (error != 0) throw sys::failure(error, attempt);
+  return *this;
+}
+
+ObjectSpec& ObjectSpec::leave_out(std::string_view handler) {
+  bpf_program__set_autoload(detail::find_program(impl().object.get(), handler), false);
+  return *this;
+}
+
+ObjectSpec& ObjectSpec::keep_only(std::span<const std::string> handlers) {
+  const bpf_object* object = impl().object.get();
+  std::vector<bpf_program*> kept;
+  for (const std::string& name : handlers) kept.push_back(detail::find_program(object, name));
+  for (bpf_program* program : detail::programs_of(object)) {
+    bpf_program__set_autoload(program, std::find(kept.begin(), kept.end(), program) != kept.end());
+  }
+  return *this;
+}
+
+Object ObjectSpec::load() {
+  Impl spent = std::move(impl());
+  impl_.reset();
+  bpf_object* object = spent.object.get();
+  require_memory_for_maps(object, spent.name);
+
+  const detail::LibbpfLog log;
+  const int error = -bpf_object__load(object);
+  if (error != 0) detail::throw_load_failure(error, spent.name, log);
+  return detail::ObjectAccess::wrap(
+      std::make_shared<const detail::LoadedObject>(object, std::move(spent.object)));
+}
+
+}  // namespace perfhook::bpf

@@ -9,6 +9,7 @@
 #include <perfhook/bpf/per_cpu.hpp>
 #include <perfhook/bpf/perf_event.hpp>
 #include <perfhook/bpf/raw_map.hpp>
+#include <perfhook/bpf/stream.hpp>
 #include <perfhook/bpf/type.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/bpf/verifier_error.hpp>

@@ -8,6 +8,8 @@
 #include <perfhook/exit_watch.hpp>
 #include <perfhook/loss.hpp>
 #include <perfhook/rate.hpp>
+#include <perfhook/record.hpp>
+#include <perfhook/sampler.hpp>
 #include <perfhook/suggest.hpp>
 #include <perfhook/target.hpp>
 #include <perfhook/text.hpp>

@@ -50,7 +50,7 @@ struct SamplerOptions {
   /// Bytes in each ring, rounded up to a power of two of at least a page. The default is 512 KiB,
   /// or less, with a note, where the limits on locked memory demand it.
   std::optional<size_t> ring_size;
-  /// Merges the CPUs' rings by time. While it is enabled, each poll() then takes 1 ms longer.
+  /// Merges the CPUs' rings by time. A poll() that finds records then takes 1 ms longer.
   bool time_ordered = false;
   /// Wakes the reader when a ring is half full, which costs less than at every record.
   bool batch_wakeups = false;
@@ -79,7 +79,7 @@ class Sampler {
   /// Stops and restarts the writing. Counting goes on, and what is not written is ring_lost.
   void pause();
   void resume();
-  /// A new period or frequency from now on.
+  /// A new period or frequency from now on. It reopens the events, so Sample::values() start over.
   void set_rate(Rate rate);
   /// Reopens the CPUs that have come online, which loss() counts as cpu_gaps.
   void refresh();
@@ -105,7 +105,7 @@ class Sampler {
   [[nodiscard]] Loss loss() const;
   /// Where it had to do other than asked, as sentences for the user.
   [[nodiscard]] std::vector<std::string> notes() const;
-  /// For parsing saved Record::bytes() later.
+  /// For parsing saved Record::bytes() later. set_rate() changes it.
   [[nodiscard]] RecordLayout layout() const;
 
  private:

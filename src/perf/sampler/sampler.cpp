@@ -1,0 +1,294 @@
+#include <perfhook/error.hpp>
+#include <perfhook/sampler.hpp>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "perf/attr.hpp"
+#include "perf/record/parser.hpp"
+#include "perf/sampler/increases.hpp"
+#include "perf/sampler/ring_set.hpp"
+#include "perf/sampler/sample_attr.hpp"
+#include "perf/sampler/thread_follower.hpp"
+#include "sys/perf.hpp"
+
+namespace perfhook {
+namespace {
+
+using detail::concat;
+using detail::EventRequest;
+using detail::EventSet;
+using detail::kernel_accepts;
+
+bool kernel_inherits_sampled_groups() {
+  return kernel_accepts([](perf_event_attr& attr) {
+    attr.inherit = 1;
+    attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+  });
+}
+
+// Besides interrupts, the kernel throttles only a hit that overflows several times at once, as one
+// of a tracepoint that adds up nanoseconds can (perf_swevent_overflow).
+bool can_be_throttled(const Event& event, const RecordLayout& layout) {
+  if (event.kind() == EventKind::tracepoint) return layout.sample_period != 1;
+  if (event.kind() == EventKind::software) return event.is_clock();
+  return event.kind() != EventKind::breakpoint;
+}
+
+}  // namespace
+
+struct Sampler::Impl {
+  Impl(Event sampled, Rate rate, SamplerOptions asked);
+
+  std::vector<EventRequest> requests_for(Rate rate);
+  void open_side_records();
+  void refresh();
+  void set_rate(Rate rate);
+  void refuse_inside_callback(const char* call) const;
+  void note_time_off_the_pmu(std::vector<std::string>& notes);
+  template <class Deliver>
+  size_t poll(std::chrono::milliseconds timeout, const Deliver& deliver);
+
+  Event event;
+  SamplerOptions options;
+  bool follows_process;
+  bool lacks_build_ids = false;
+  bool polling = false;
+  RecordLayout layout;
+  detail::Increases increases;
+  sys::Poller poller;
+  detail::RingSet rings;
+  std::optional<detail::ThreadFollower> follower;
+  std::optional<EventSet> group;
+  /// With a follower, the records between samples come from an event that can be inherited.
+  std::optional<EventSet> side_records;
+};
+
+Sampler::Impl::Impl(Event sampled, Rate rate, SamplerOptions asked)
+    : event(std::move(sampled)),
+      options(std::move(asked)),
+      follows_process(options.target.kind() == Target::Kind::process),
+      rings(poller, {.size = options.ring_size,
+                     .least_size = detail::least_ring_size(options),
+                     .time_ordered = options.time_ordered,
+                     .batch_wakeups = options.batch_wakeups}) {
+  if (options.records.build_id &&
+      !kernel_accepts([](perf_event_attr& attr) { attr.build_id = 1; })) {
+    options.records.build_id = false;
+    lacks_build_ids = true;
+  }
+  if (follows_process && !options.members.empty() && !kernel_inherits_sampled_groups()) {
+    follower.emplace(poller, options.target);
+  }
+  rings.within_budget([&] {
+    group.emplace(requests_for(rate), options.target,
+                  detail::EventSetOptions{
+                      .per_cpu = follows_process, .inherit = !follower, .time_each_cpu = true});
+    if (follower && detail::asks_for_any(options.records)) open_side_records();
+  });
+  layout = detail::layout_of(group->slots().front().attr());
+}
+
+std::vector<EventRequest> Sampler::Impl::requests_for(Rate rate) {
+  const auto leader = std::make_shared<perf_event_attr>();
+  const auto configure_leader = [this, leader](perf_event_attr& attr) {
+    detail::ask_for_identity(attr);
+    detail::ask_for_fields(attr, options.fields, !options.members.empty());
+    if (!follower) {
+      detail::ask_for_records(attr, options.records);
+      // An exit frees what is kept to work out that thread's deltas.
+      if (follows_process && !options.members.empty()) attr.task = 1;
+    }
+    if (options.adjust_attr) options.adjust_attr(attr);
+    *leader = attr;
+  };
+  const auto share_its_clock = [leader](perf_event_attr& attr) {
+    attr.use_clockid = leader->use_clockid;
+    attr.clockid = leader->clockid;
+  };
+  std::vector requests{rings.serve({.event = event, .rate = rate, .configure = configure_leader})};
+  for (const Event& member : options.members) {
+    requests.push_back({.event = member, .configure = share_its_clock});
+  }
+  return requests;
+}
+
+void Sampler::Impl::open_side_records() {
+  const auto configure = [this, leader = group->slots().front().attr()](perf_event_attr& attr) {
+    // With the same trailer, layout() fits these records too.
+    attr.sample_type =
+        leader.sample_type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_ID | PERF_SAMPLE_IDENTIFIER);
+    detail::ask_for_identity(attr);
+    detail::ask_for_records(attr, options.records);
+    attr.use_clockid = leader.use_clockid;
+    attr.clockid = leader.clockid;
+  };
+  side_records.emplace(
+      std::vector{rings.serve({.event = events::dummy().user_only(), .configure = configure})},
+      options.target, detail::EventSetOptions{.per_cpu = true});
+}
+
+void Sampler::Impl::refresh() {
+  rings.within_budget([&] {
+    if (follower) follower->refresh();
+    group->refresh();
+    if (side_records) side_records->refresh();
+  });
+}
+
+// PERF_EVENT_IOC_PERIOD would skip inherited copies, make a software event overflow at its very
+// next hit, and leave it unknown which period a waiting sample had. New events in new rings do not.
+void Sampler::Impl::set_rate(Rate rate) {
+  refresh();
+  std::vector<int> followed;
+  if (follower) {
+    for (const detail::OpenSlot& open : group->slots()) followed.push_back(open.slot().tid);
+  }
+  rings.within_budget([&] { group->regroup(requests_for(rate)); });
+  for (const int tid : followed) group->add_thread(tid);
+  if (group->slots().empty()) return;
+
+  const detail::OpenSlot& first = group->slots().front();
+  layout = detail::layout_of(first.attr());
+  uint64_t id = 0;
+  if (sys::perf_ioctl(first.fd(), PERF_EVENT_IOC_ID, &id) == 0) increases.reopened(id);
+}
+
+void Sampler::Impl::refuse_inside_callback(const char* call) const {
+  if (!polling) return;
+  throw Error(ErrorKind::invalid_argument,
+              concat("cannot call a Sampler's ", call, "() from its own callback"),
+              "call it after poll() has returned");
+}
+
+void Sampler::Impl::note_time_off_the_pmu(std::vector<std::string>& notes) {
+  const auto is_hardware = [](const EventRequest& part) { return part.event.needs_hardware_pmu(); };
+  if (std::none_of(group->requests().begin(), group->requests().end(), is_hardware)) return;
+  detail::Reading total;
+  for (const auto& [slot, readings] : group->read()) total += readings.front();
+  const auto slots = group->slots();
+  if (std::any_of(slots.begin(), slots.end(), std::mem_fn(&detail::OpenSlot::evicted))) {
+    notes.push_back(detail::quote(event.name()) +
+                    " is pinned and has lost its counter, so its sampling has stopped.");
+  } else if (const uint64_t percent = total.enabled / 100; total.running < percent * 99) {
+    notes.push_back(concat(detail::quote(event.name()),
+                           " had to share the PMU's counters, and was "
+                           "sampled for only ",
+                           total.running / percent, "% of the time."));
+  }
+}
+
+template <class Deliver>
+size_t Sampler::Impl::poll(std::chrono::milliseconds timeout, const Deliver& deliver) {
+  refuse_inside_callback("poll");
+  struct Polling {
+    bool& flag;
+    ~Polling() { flag = false; }
+  } const scope{polling};
+  polling = true;
+
+  size_t count = 0;
+  const auto visit = [&](Record& record) {
+    if (!options.members.empty()) {
+      increases.apply(record);
+      const auto ended = follows_process ? record.exit() : std::nullopt;
+      if (ended) increases.thread_ended(ended->tid(), record.time());
+    }
+    if (deliver(record)) ++count;
+  };
+  return poller.wait_and_drain(timeout, [&] {
+    if (follower) follower->catch_up(*group, increases);
+    rings.drain(std::ref(visit));
+    increases.finish_round();
+    return count;
+  });
+}
+
+Sampler::Sampler(const Event& event, Rate rate, const SamplerOptions& options) {
+  detail::check_sampler_options(options);
+  impl_ = std::make_unique<Impl>(event, detail::choose_rate(event, rate), options);
+}
+
+Sampler::Sampler(Sampler&&) noexcept = default;
+Sampler& Sampler::operator=(Sampler&&) noexcept = default;
+Sampler::~Sampler() = default;
+
+Sampler::Impl& Sampler::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this Sampler was moved from",
+              "use the one that it was moved to");
+}
+
+void Sampler::enable() {
+  Impl& self = impl();
+  if (self.follower) self.follower->catch_up(*self.group, self.increases);
+  if (self.side_records) self.side_records->enable();
+  self.group->enable();
+}
+
+void Sampler::disable() {
+  Impl& self = impl();
+  self.group->disable();
+  if (self.side_records) self.side_records->disable();
+}
+
+void Sampler::pause() { impl().rings.set_paused(true); }
+
+void Sampler::resume() { impl().rings.set_paused(false); }
+
+void Sampler::set_rate(Rate rate) {
+  impl().refuse_inside_callback("set_rate");
+  impl().set_rate(rate);
+}
+
+void Sampler::refresh() {
+  impl().refuse_inside_callback("refresh");
+  impl().refresh();
+}
+
+size_t Sampler::poll_samples(std::chrono::milliseconds timeout,
+                             const std::function<void(const Sample&)>& callback) {
+  return impl().poll(timeout, [&](const Record& record) {
+    const Sample* sample = record.sample();
+    if (sample != nullptr) callback(*sample);
+    return sample != nullptr;
+  });
+}
+
+size_t Sampler::poll_records(std::chrono::milliseconds timeout,
+                             const std::function<void(const Record&)>& callback) {
+  return impl().poll(timeout, [&](const Record& record) {
+    callback(record);
+    return true;
+  });
+}
+
+int Sampler::fd() const { return impl().poller.fd(); }
+
+Loss Sampler::loss() const {
+  Impl& self = impl();
+  Loss loss = self.rings.loss();
+  // The only sign of throttling is a record, which may be among those dropped.
+  if (loss.ring_lost() != 0 && can_be_throttled(self.event, self.layout)) {
+    loss.add(Loss::Kind::throttled, std::nullopt);
+  }
+  return loss.add(Loss::Kind::cpu_gaps, self.group->cpu_gaps());
+}
+
+std::vector<std::string> Sampler::notes() const {
+  Impl& self = impl();
+  std::vector<std::string> notes = self.group->notes();
+  for (std::string& note : self.rings.notes()) notes.push_back(std::move(note));
+  if (self.follower) {
+    for (std::string& note : self.follower->notes()) notes.push_back(std::move(note));
+  }
+  if (self.lacks_build_ids) {
+    notes.emplace_back("This kernel puts no build id in a mapping's record; it gives the inode.");
+  }
+  self.note_time_off_the_pmu(notes);
+  return notes;
+}
+
+RecordLayout Sampler::layout() const { return impl().layout; }
+
+}  // namespace perfhook

@@ -37,6 +37,8 @@ __attribute__((no_sanitize("address"))) static inline void touch_pages(size_t pa
   }
   if (memory == MAP_FAILED) abort();
   madvise(memory, pages * page, MADV_NOHUGEPAGE);
+  // Another thread's fork would write-protect a page between its fault and the retried store.
+  madvise(memory, pages * page, MADV_DONTFORK);
   for (size_t i = 0; i < pages; ++i) ((volatile char*)memory)[i * page] = 1;
   munmap(memory, pages * page);
 }

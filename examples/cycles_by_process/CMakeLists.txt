@@ -1,0 +1,3 @@
+perfhook_add_bpf_object(cycles_by_process_bpf SOURCE cycles_by_process.bpf.c SKELETON)
+add_executable(cycles_by_process main.cpp)
+target_link_libraries(cycles_by_process PRIVATE perfhook::bpf cycles_by_process_bpf)

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <perfhook/command.hpp>
+#include <perfhook/count.hpp>
+#include <perfhook/counter.hpp>
 #include <perfhook/cpu_set.hpp>
 #include <perfhook/error.hpp>
 #include <perfhook/event.hpp>
 #include <perfhook/exit_watch.hpp>
+#include <perfhook/group.hpp>
 #include <perfhook/loss.hpp>
+#include <perfhook/overflow_signal.hpp>
 #include <perfhook/rate.hpp>
 #include <perfhook/record.hpp>
 #include <perfhook/sampler.hpp>

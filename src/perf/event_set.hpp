@@ -49,6 +49,9 @@ class EventSet {
   void set_rate(size_t event, Rate rate);
   /// Reopens the set with other events, whose totals start at zero. If that fails, the old go on.
   void regroup(std::vector<EventRequest> requests);
+  /// Opens, configures and equips every slot anew, and keeps the totals. If that fails, the old go
+  /// on.
+  void reopen() { replace(recipe_); }
   /// Opens slots on CPUs that have come online, and retires those whose CPU has been offline.
   void refresh();
 
@@ -59,6 +62,10 @@ class EventSet {
 
   /// Totals since the set was made, closed slots included.
   SlotReadings read();
+  /// The closed slots' share of that.
+  [[nodiscard]] const SlotReadings& retired() const noexcept { return retired_; }
+  /// As last switched. An exec that started the set shows only after the next change to it.
+  [[nodiscard]] bool enabled() const noexcept { return enabled_; }
 
   /// Valid until the next call that may open or close slots.
   [[nodiscard]] std::span<OpenSlot> slots() noexcept { return slots_; }

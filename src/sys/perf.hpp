@@ -20,6 +20,9 @@ struct PerfPlace {
 /// headers have no such field.
 Fd open_perf_event(const perf_event_attr& attr, const PerfPlace& place, uint64_t config3 = 0);
 
+/// PERF_EVENT_IOC_MODIFY_ATTRIBUTES on an event from open_perf_event(). Gives 0 or the errno.
+[[nodiscard]] int modify_perf_event(int fd, const perf_event_attr& attr) noexcept;
+
 /// One of the PERF_EVENT_IOC_* calls. Gives 0 or the errno.
 [[nodiscard]] int perf_ioctl(int fd, unsigned long request, unsigned long argument = 0) noexcept;
 [[nodiscard]] int perf_ioctl(int fd, unsigned long request, const void* argument) noexcept;

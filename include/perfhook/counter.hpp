@@ -1,0 +1,107 @@
+#pragma once
+
+#include <perfhook/count.hpp>
+#include <perfhook/event.hpp>
+#include <perfhook/loss.hpp>
+#include <perfhook/target.hpp>
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+struct perf_event_attr;
+
+namespace perfhook {
+
+struct CounterOptions {
+  Target target;
+  /// Lets read_per_cpu() work for a thread or process, at the cost of descriptors for each CPU.
+  /// Cgroups and the whole system are always counted per CPU.
+  bool per_cpu = false;
+  /// The last word on each event's attr, for bits that have no option. It must leave read_format.
+  std::function<void(perf_event_attr&)> adjust_attr;
+};
+
+/// Counts one event. It starts disabled, unless its target starts at an exec. Use it from one
+/// thread at a time. The event's modifiers choose the modes, and make it pinned or exclusive:
+/// "cycles:u", "cycles:D", "cycles:e".
+///
+///     Counter faults{events::page_faults()};
+///     Count count = faults.measure([] { work(); });
+class Counter {
+ public:
+  /// Counts the calling thread's user-mode instructions.
+  Counter();
+  explicit Counter(const Event& event, const CounterOptions& options = {});
+  Counter(Counter&& other) noexcept;
+  Counter& operator=(Counter&& other) noexcept;
+  ~Counter();
+
+  /// Changes nothing while it waits for its target's exec.
+  void enable();
+  void disable();
+  /// Starts the value and both times from zero again, those of exited children included.
+  void reset();
+  /// Switches every Counter and Group that the calling thread made, and no other perf event. No
+  /// other thread may be using one of them meanwhile.
+  static void enable_all();
+  static void disable_all();
+
+  /// Since it was made or reset. For one thread or one CPU this allocates nothing, and a thread
+  /// that reads its own running hardware counter makes no system call where the machine allows it.
+  [[nodiscard]] Count read() const;
+  /// By CPU number. For a thread or process it needs CounterOptions::per_cpu.
+  [[nodiscard]] std::map<int, Count> read_per_cpu() const;
+
+  /// Resets, and counts while `work` runs. It ends disabled, even if `work` throws.
+  template <class Work>
+  Count measure(Work&& work) {
+    reset();
+    enable();
+    try {
+      static_cast<void>(std::forward<Work>(work)());
+    } catch (...) {
+      disable();
+      throw;
+    }
+    disable();
+    return read();
+  }
+
+  /// Reopens the CPUs that have come online, which loss() counts as cpu_gaps. The totals, filter,
+  /// program and breakpoint carry over.
+  void refresh();
+  [[nodiscard]] Loss loss() const;
+  /// What the user should know about the counts, such as why an event never ran.
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+  /// Counts only the hits of a tracepoint that match an ftrace filter, such as "fd == 1". It
+  /// replaces any earlier one.
+  void set_filter(const std::string& filter);
+  /// Watches another events::breakpoint() from now on, and keeps the total.
+  void move_breakpoint(const Event& breakpoint);
+  /// Attaches a loaded BPF program for as long as the counter lives; the caller keeps its fd. On an
+  /// event with a `period=` or `freq=` term it runs at each overflow. On a tracepoint the kernel
+  /// runs it for every task, enabled or not: bpf::Tracepoint keeps a handler to a target.
+  void attach_bpf(int program_fd);
+  /// The ids of everyone's programs on this tracepoint.
+  [[nodiscard]] std::vector<uint32_t> attached_programs() const;
+
+  [[nodiscard]] const Event& event() const;
+  /// The perf descriptor for each thread or CPU. They stay owned by the Counter, and hold until it
+  /// reopens: in refresh(), or in one of the three calls that change it above.
+  [[nodiscard]] std::vector<int> fds() const;
+  /// The only descriptor, and the kernel's id for it. They throw where there are several.
+  [[nodiscard]] int fd() const;
+  [[nodiscard]] uint64_t id() const;
+
+ private:
+  struct Impl;
+  [[nodiscard]] Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook

@@ -1,0 +1,111 @@
+#include <unistd.h>
+#include <perfhook/error.hpp>
+#include <perfhook/overflow_signal.hpp>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "perf/attr.hpp"
+#include "perf/signal/signal_source.hpp"
+
+namespace perfhook {
+namespace {
+
+using detail::concat;
+
+// The kernel keeps a period for each thread and CPU, so "after N events" holds for one thread only.
+Target counted_thread(const Target& target) {
+  if (target.kind() != Target::Kind::thread || target.starts_at_exec()) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("a signal cannot follow the events of ", target.to_string(),
+                       target.starts_at_exec() ? " from an exec" : ""),
+                "aim at one running thread, with an OverflowSignal for each");
+  }
+  if (target.id() != 0) return target;
+  const Target caller = Target::thread(::gettid());
+  return target.cpus() ? caller.on_cpus(*target.cpus()) : caller;
+}
+
+detail::SignalPlan plan_signal(const Event& event, uint64_t events,
+                               const OverflowSignalOptions& options) {
+  const Rate period = detail::choose_rate(event, Rate::period(events));
+  const Target target = counted_thread(options.target);
+  const int signal = options.signal.value_or(options.synchronous ? SIGTRAP : SIGIO);
+  const int receiver = options.receiver.value_or(target.id());
+  if (signal < 1 || signal > SIGRTMAX) {
+    throw Error(ErrorKind::invalid_argument, concat(signal, " is not a signal"),
+                concat("use a number from 1 to ", SIGRTMAX, ", such as SIGRTMIN"));
+  }
+  if (receiver <= 0) {
+    throw Error(ErrorKind::invalid_argument, concat(receiver, " is not a thread id"),
+                "give the receiver's gettid(), or none for the counted thread");
+  }
+  if (options.synchronous && (signal != SIGTRAP || receiver != target.id())) {
+    throw Error(ErrorKind::invalid_argument,
+                "a synchronous signal is always SIGTRAP, and goes to the counted thread",
+                "leave out the signal and the receiver");
+  }
+  return {event,
+          period,
+          target,
+          signal,
+          receiver,
+          options.repeat,
+          options.synchronous,
+          options.adjust_attr};
+}
+
+}  // namespace
+
+struct OverflowSignal::Impl {
+  explicit Impl(detail::SignalPlan plan)
+      : source(plan.event.is_clock() && !plan.repeat
+                   ? detail::open_cpu_timer_source(plan)
+                   : detail::open_overflow_source(std::move(plan))) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  // Closing is not enough: a forked child's descriptor would keep the event going.
+  ~Impl() { disarm(); }
+
+  void disarm() const noexcept {
+    const int interrupted_errno = errno;
+    if (::getpid() == maker) source->disarm();
+    errno = interrupted_errno;
+  }
+
+  std::unique_ptr<detail::SignalSource> source;
+  pid_t maker = ::getpid();
+};
+
+OverflowSignal::OverflowSignal(const Event& event, uint64_t events,
+                               const OverflowSignalOptions& options)
+    : impl_(std::make_unique<Impl>(plan_signal(event, events, options))) {}
+OverflowSignal::OverflowSignal(OverflowSignal&& other) noexcept = default;
+OverflowSignal& OverflowSignal::operator=(OverflowSignal&& other) noexcept = default;
+OverflowSignal::~OverflowSignal() = default;
+
+OverflowSignal::Impl& OverflowSignal::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this OverflowSignal has been moved from",
+              "use the one that it was moved to");
+}
+
+void OverflowSignal::arm() {
+  if (::getpid() != impl().maker) {
+    throw Error(ErrorKind::invalid_argument, "this OverflowSignal belongs to the parent process",
+                "make a new one after fork()");
+  }
+  impl_->source->arm();
+}
+
+void OverflowSignal::disarm() noexcept {
+  if (impl_) impl_->disarm();
+}
+
+bool OverflowSignal::sent(const siginfo_t& info) const noexcept {
+  return impl_ && impl_->source->sent(info);
+}
+
+std::vector<std::string> OverflowSignal::notes() const { return impl().source->notes(); }
+
+}  // namespace perfhook

@@ -27,22 +27,29 @@ with_build_folder() {
 
 # configure PRESET [CMAKE_OPTION]...
 configure() {
-  local folder again=()
+  local folder request again=()
   folder=$(build_folder "$1")
+  request=$(digest "$* $(cat "$checkout/CMakePresets.json" "$checkout/scripts/packages.txt")")
   # CMake keeps what it found in the old sysroot, which changes with the package list.
   if [[ $1 == arm64* ]] && ! grep -qsF "$(arm64_sysroot)" "$folder/CMakeCache.txt"; then
     again=(--fresh)
-  elif [[ $# == 1 && $folder/build.ninja -nt $checkout/CMakePresets.json ]]; then
+  elif [[ -f $folder/build.ninja ]] && grep -qs "$request" "$folder/.request"; then
     return
   fi
   quietly with_build_folder "$1" cmake -S "$checkout" -B "$folder" --preset "$@" "${again[@]}" ||
     die "cannot configure the $1 build"
+  echo "$request" >"$folder/.request"
 }
 
 # build PRESET [TARGET]...
 build() {
   with_build_folder "$1" ninja -C "$(build_folder "$1")" \
     -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}" || die "the $1 build failed"
+}
+
+# The same, with a line of progress on a terminal and otherwise no output unless it fails.
+build_with_progress() {
+  if [[ -t 1 ]]; then build "$@"; else quietly build "$@"; fi
 }
 
 # guest_preset GUEST dev|release
@@ -61,7 +68,7 @@ usual_build() {
 
 # build_for_guest PRESET TARGET...
 build_for_guest() {
-  install_missing build test
+  install_missing build extras test
   [[ $1 != arm64* ]] || install_missing cross
   configure "$1"
   [[ -e $(build_folder "$1")/.ninja_log ]] || say "making the $1 build, which takes a few minutes"

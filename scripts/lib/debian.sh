@@ -36,17 +36,25 @@ install_missing() {
     install --yes --no-install-recommends "${missing[@]}" || die "cannot install the packages"
 }
 
-# mirror LABEL: the address of this machine's source for "Debian" or "Debian-Security", if any.
+# mirror LABEL SUITE: the address of this machine's apt source with that label. Labels come with
+# the package lists; until there are some, the suite's name has to do.
 mirror() {
   # shellcheck disable=SC2016 # apt expands this.
-  apt-get indextargets --format '$(REPO_URI)' "Label: $1" 'Identifier: Packages' | sed -n 1p
+  local query=(apt-get indextargets --format '$(REPO_URI)' 'Identifier: Packages')
+  { "${query[@]}" "Label: $1" && "${query[@]}" --no-release-info "Release: $2"; } | sed -n 1p
+}
+
+# apt_sources SUITE: lines for a sources.list, on this machine's mirrors.
+apt_sources() {
+  local main security options='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
+  main=$(main_mirror)
+  echo "deb $options $main $1 main"
+  security=$(mirror Debian-Security bookworm-security)
+  if [[ $1 == bookworm && $security ]]; then echo "deb $options $security $1-security main"; fi
 }
 
 main_mirror() {
-  local address
-  address=$(mirror Debian)
-  [[ $address ]] || die "apt knows no Debian mirror; add one if need be, and run apt-get update"
-  echo "$address"
+  mirror Debian bookworm | grep . || die "apt's sources on this machine name no Debian mirror"
 }
 
 # private_apt STATE ARCHITECTURE PROGRAM ARGUMENT...: apt, with the system's state left alone.
@@ -63,19 +71,10 @@ private_apt() {
 
 # fetch_lists SUITE ARCHITECTURE STATE
 fetch_lists() {
-  local suite=$1 architecture=$2 state=$3 main security
-  local options='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
-  main=$(main_mirror)
-  security=$(mirror Debian-Security)
+  local suite=$1 architecture=$2 state=$3
   mkdir -p "$state/lists/partial" "$state/archives/partial"
   touch "$state/status"
-  {
-    echo "deb $options $main $suite main"
-    # Security updates bring the 6.12 kernel to bookworm.
-    if [[ $suite == bookworm && $security ]]; then
-      echo "deb $options $security $suite-security main"
-    fi
-  } >"$state/sources.list"
+  apt_sources "$suite" >"$state/sources.list"
   quietly private_apt "$state" "$architecture" apt-get update --error-on=any ||
     die "cannot fetch the package lists of $suite for $architecture"
 }

@@ -46,6 +46,12 @@ std::optional<OpenFile> open_regular(const std::string& path) {
   return reopen_if_regular(sys::Fd{::open(path.c_str(), O_PATH | O_CLOEXEC)});
 }
 
+bool is_unmodified(const struct stat& now, const struct stat& before) {
+  return now.st_dev == before.st_dev && now.st_ino == before.st_ino &&
+         now.st_size == before.st_size && now.st_mtim.tv_sec == before.st_mtim.tv_sec &&
+         now.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
+}
+
 std::string path_of(const sys::Fd& fd) {
   return perfhook::detail::concat("/proc/self/fd/", fd.get());
 }

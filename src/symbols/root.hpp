@@ -19,6 +19,9 @@ struct OpenFile {
 /// opened, since that can block or have effects, and gives EINVAL. Failures leave errno set.
 std::optional<OpenFile> open_regular(const std::string& path);
 
+/// The same file, with the same size and modification time.
+bool is_unmodified(const struct stat& now, const struct stat& before);
+
 /// "/proc/self/fd/N"
 std::string path_of(const sys::Fd& fd);
 

@@ -3,7 +3,7 @@
 #   probed_stripped   its names are in probed_stripped.debug
 #   probed_mini       its names are in its MiniDebugInfo
 
-add_library(probed_objects OBJECT probed.cpp ticks.c oddities.c)
+add_library(probed_objects OBJECT probed.cpp ticks.c oddities.c inlined.cpp)
 add_library(probed SHARED library.c)
 foreach(target IN ITEMS probed_objects probed)
   perfhook_set_warnings(${target})

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <perfhook/symbols/symbolizer.hpp>
+
+#include <list>
+#include <string>
+#include <vector>
+
+#include "symbols/root.hpp"
+
+namespace perfhook::symbols::detail {
+
+class ObjectFile;
+
+/// What a symbolizer shares with its files, which may outlive it.
+struct SymbolContext {
+  SymbolizerOptions options;
+  std::vector<std::string> notes;
+  /// Those that hold a descriptor, the most recently used last.
+  std::list<ObjectFile*> open_files;
+};
+
+/// One for all the processes that see the same files.
+struct SharedRoot {
+  Root tree;
+  /// Its /tmp, which stays reachable this way after the last process has taken the mounts away.
+  std::optional<Root> tmp;
+};
+
+struct SourceLine {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+};
+
+struct Naming {
+  std::string name;
+  std::string file;
+  std::string build_id;
+  Miss miss = Miss::none;
+  std::vector<SourceLine> source;
+};
+
+/// What can name the code in a mapping: an ELF file or a JIT's perf map.
+class CodeSource {
+ public:
+  CodeSource() = default;
+  CodeSource(const CodeSource&) = delete;
+  CodeSource& operator=(const CodeSource&) = delete;
+  virtual ~CodeSource() = default;
+
+  /// A Location now refers to it, so its names will be wanted.
+  virtual void expect_questions() = 0;
+  /// Called once before each batch of name() calls.
+  virtual void refresh() {}
+  virtual Naming name(uint64_t offset) = 0;
+};
+
+inline Timestamp monotonic_now() { return std::chrono::steady_clock::now().time_since_epoch(); }
+
+}  // namespace perfhook::symbols::detail

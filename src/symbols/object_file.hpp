@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "symbols/code_source.hpp"
+#include "symbols/source_lines.hpp"
+#include "symbols/symbol_table.hpp"
+
+namespace perfhook::symbols::detail {
+
+/// One mapped file, shared by every process that maps it and every Location in it. It holds the
+/// file open for as long as the limit on open files allows, and loads each table on first use.
+class ObjectFile final : public CodeSource {
+ public:
+  ObjectFile(std::shared_ptr<SymbolContext> context, ElfImage image,
+             std::shared_ptr<SharedRoot> root);
+  /// One that cannot be read. `problem` goes into a note if its names are ever wanted.
+  ObjectFile(std::shared_ptr<SymbolContext> context, std::string path, Miss reason,
+             std::string problem);
+  ~ObjectFile() override;
+
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+  [[nodiscard]] const std::string& build_id() const noexcept { return build_id_; }
+  [[nodiscard]] const std::vector<Segment>& segments() const noexcept { return segments_; }
+  /// As it was when first opened.
+  [[nodiscard]] const struct stat& status() const noexcept { return status_; }
+
+  /// Opens the file again if need be. Null if it is missing, damaged or has been overwritten.
+  /// Holding the result holds a descriptor.
+  std::shared_ptr<const ElfImage> image();
+  /// Opens the separate debug file, if there is one.
+  std::optional<ElfImage> debug_image();
+  /// Throws as DwarfFile does. `image` is one of the two above.
+  DwarfFile open_dwarf(const ElfImage& image);
+  /// Adds a remark to the symbolizer's notes().
+  void note(std::string text);
+
+  /// Whether it is open, and as it was when first opened.
+  [[nodiscard]] bool is_open_and_unchanged() const;
+  /// Takes a new descriptor of the same file, if it holds none.
+  void adopt(ElfImage image, std::shared_ptr<SharedRoot> root);
+
+  void expect_questions() override { is_wanted_ = true; }
+  Naming name(uint64_t offset) override;
+
+ private:
+  void hold(ElfImage image, std::shared_ptr<SharedRoot> root);
+  void close();
+  [[nodiscard]] bool has_same_content(const ElfImage& image) const;
+  [[nodiscard]] DebugSearch debug_search() const;
+  void load_symbols();
+  std::vector<SourceLine> source_at(Address address);
+
+  std::shared_ptr<SymbolContext> context_;
+  std::string path_;
+  std::string build_id_;
+  std::vector<Segment> segments_;
+  struct stat status_ {};
+  Miss failure_ = Miss::none;
+  std::string problem_;
+  bool is_wanted_ = false;
+  std::optional<SymbolTable> symbols_;
+  std::weak_ptr<SharedRoot> last_root_;
+  bool lacks_source_ = false;
+
+  // Those below hold descriptors, and are given up together.
+  std::shared_ptr<const ElfImage> image_;
+  std::shared_ptr<SharedRoot> root_;
+  std::unique_ptr<SourceLines> source_;
+  std::optional<std::list<ObjectFile*>::iterator> place_among_open_;
+};
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,156 @@
+#include "symbols/perf_map.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "symbols/debug_file.hpp"
+#include "symbols/names.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook::symbols::detail {
+namespace {
+
+using perfhook::detail::parse_number;
+using perfhook::detail::trim;
+
+constexpr off_t largest_perf_map = off_t{128} << 20;
+constexpr size_t most_jit_functions = 2'000'000;
+constexpr size_t longest_perf_map_line = 4096;
+
+// The last number on a line of /proc/PID/status: the innermost pid, or the uid that owns new files.
+std::optional<unsigned> last_status_number(std::string_view status, std::string_view label) {
+  const size_t start = status.find(label);
+  if (start == std::string_view::npos) return std::nullopt;
+  const std::string_view line = status.substr(start, status.find('\n', start + 1) - start);
+  return parse_number<unsigned>(line.substr(line.rfind('\t') + 1));
+}
+
+std::optional<uint64_t> take_hex_word(std::string_view& line) {
+  std::string_view word = line.substr(0, line.find_first_of(" \t"));
+  line = trim(line.substr(word.size()));
+  if (word.starts_with("0x")) word.remove_prefix(2);
+  return parse_number<uint64_t>(word, 16);
+}
+
+std::string read_at(const OpenFile& file, off_t start, size_t size) {
+  std::string bytes(size, '\0');
+  bytes.resize(std::max<ssize_t>(::pread(file.fd.get(), bytes.data(), size, start), 0));
+  return bytes;
+}
+
+}  // namespace
+
+PerfMap::PerfMap(std::shared_ptr<SymbolContext> context, pid_t pid,
+                 std::shared_ptr<SharedRoot> root)
+    : context_(std::move(context)),
+      pid_(pid),
+      inner_pid_(pid),
+      held_root_(std::move(root)),
+      root_(held_root_) {
+  const auto status = sys::read_file(concat("/proc/", pid, "/status"));
+  if (!status) return;
+  inner_pid_ = static_cast<pid_t>(last_status_number(*status, "\nNSpid:").value_or(pid));
+  user_ = last_status_number(*status, "\nUid:");
+  if (sys::Fd tmp = held_root_->tree.find("/tmp", Root::Links::follow)) {
+    held_root_->tmp.emplace(std::move(tmp));
+  }
+}
+
+void PerfMap::catch_up() {
+  if (refreshed_) refresh();
+}
+
+void PerfMap::let_go() {
+  catch_up();
+  held_root_.reset();
+}
+
+// Some runtimes remove their map as they exit.
+void PerfMap::expect_questions() {
+  if (!refreshed_ || monotonic_now() - *refreshed_ > std::chrono::seconds{1}) refresh();
+}
+
+std::optional<OpenFile> PerfMap::open() const {
+  if (const auto root = root_.lock()) {
+    const std::string name = concat("/perf-", inner_pid_, ".map");
+    auto file = root->tree.open("/tmp" + name, Root::Links::refuse);
+    if (!file && root->tmp) file = root->tmp->open(name, Root::Links::refuse);
+    if (file) return file;
+  }
+  // Agents that run outside a container write the map outside it.
+  return Root{}.open(concat("/tmp/perf-", pid_, ".map"), Root::Links::refuse);
+}
+
+// Anyone can plant a file in /tmp, and a hard link there can lead to a private one.
+bool PerfMap::may_be_shown(const struct stat& file) const {
+  if (file.st_uid == user_) return true;
+  return (file.st_mode & S_IROTH) != 0 && (file.st_uid == 0 || user_.value_or(0) == 0);
+}
+
+bool PerfMap::has_only_grown(const OpenFile& file) const {
+  const auto size = static_cast<off_t>(last_bytes_.size());
+  return file.status.st_ino == seen_.st_ino && file.status.st_size > seen_.st_size &&
+         read_at(file, read_up_to_ - size, last_bytes_.size()) == last_bytes_;
+}
+
+void PerfMap::refresh() {
+  refreshed_ = monotonic_now();
+  const auto file = open();
+  if (!file || is_unmodified(file->status, seen_)) return;
+  if (!may_be_shown(file->status)) {
+    add_note(context_->notes,
+             concat("The perf map of process ", pid_, " is not used: it belongs to another user."));
+    return;
+  }
+  // After a rewrite the earlier names stay, under the new ones: that code may have been sampled.
+  if (!has_only_grown(*file)) {
+    read_up_to_ = 0;
+    last_bytes_.clear();
+    partial_line_.clear();
+  }
+  seen_ = file->status;
+  read_on(*file);
+  if (seen_.st_size > largest_perf_map || functions_.pieces().size() >= most_jit_functions) {
+    add_note(context_->notes,
+             concat("The perf map of process ", pid_,
+                    " is read only up to the limit of 128 MiB or 2,000,000 functions."));
+  }
+}
+
+void PerfMap::read_on(const OpenFile& file) {
+  constexpr off_t chunk_size = 1 << 16;
+  constexpr size_t compared_bytes = 256;
+  for (const off_t end = std::min(seen_.st_size, largest_perf_map); read_up_to_ < end;) {
+    const std::string chunk = read_at(file, read_up_to_, std::min(chunk_size, end - read_up_to_));
+    if (chunk.empty()) break;
+    read_up_to_ += static_cast<off_t>(chunk.size());
+    last_bytes_ = chunk.substr(chunk.size() - std::min(chunk.size(), compared_bytes));
+    for (std::string_view rest = chunk; !rest.empty();) {
+      const size_t newline = rest.find('\n');
+      partial_line_ +=
+          rest.substr(0, std::min(newline, longest_perf_map_line - partial_line_.size()));
+      if (newline == std::string_view::npos) break;
+      add_line(partial_line_);
+      partial_line_.clear();
+      rest.remove_prefix(newline + 1);
+    }
+  }
+  // If this line is still being written, the whole one will replace it.
+  add_line(partial_line_);
+}
+
+void PerfMap::add_line(std::string_view line) {
+  const auto start = take_hex_word(line);
+  const auto size = take_hex_word(line);
+  if (!start || !size || line.empty() || functions_.pieces().size() >= most_jit_functions) return;
+  functions_.paint(*start, *start + *size, std::make_shared<const std::string>(line));
+}
+
+Naming PerfMap::name(uint64_t address) {
+  const auto* function = functions_.find(address);
+  if (function == nullptr) return {.name = "[jit]", .file = "[jit]", .miss = Miss::no_symbol};
+  return {.name = demangle(**function), .file = "[jit]"};
+}
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "symbols/code_source.hpp"
+#include "symbols/range_map.hpp"
+
+namespace perfhook::symbols::detail {
+
+/// The names that a JIT compiler writes to /tmp/perf-PID.map, as lines of "START SIZE NAME". It
+/// uses the /tmp and the pid that it sees itself. Offsets are addresses.
+class PerfMap final : public CodeSource {
+ public:
+  /// Learns what it needs of the process while that lives.
+  PerfMap(std::shared_ptr<SymbolContext> context, pid_t pid, std::shared_ptr<SharedRoot> root);
+
+  /// Reads what is new, if its names are wanted.
+  void catch_up();
+  /// The process is gone: catches up, and stops keeping its root open.
+  void let_go();
+
+  void expect_questions() override;
+  void refresh() override;
+  Naming name(uint64_t address) override;
+
+ private:
+  [[nodiscard]] std::optional<OpenFile> open() const;
+  [[nodiscard]] bool may_be_shown(const struct stat& file) const;
+  [[nodiscard]] bool has_only_grown(const OpenFile& file) const;
+  void read_on(const OpenFile& file);
+  void add_line(std::string_view line);
+
+  std::shared_ptr<SymbolContext> context_;
+  pid_t pid_;
+  pid_t inner_pid_;
+  std::optional<uid_t> user_;
+  std::shared_ptr<SharedRoot> held_root_;
+  std::weak_ptr<SharedRoot> root_;
+
+  std::optional<Timestamp> refreshed_;
+  struct stat seen_ {};
+  off_t read_up_to_ = 0;
+  std::string last_bytes_;
+  std::string partial_line_;
+  RangeMap<std::shared_ptr<const std::string>> functions_;
+};
+
+}  // namespace perfhook::symbols::detail

@@ -1,0 +1,215 @@
+#include <perfhook/symbols/symbolizer.hpp>
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <csignal>
+#include <unordered_set>
+
+#include "symbols/names.hpp"
+#include "symbols/proc_maps.hpp"
+#include "symbols/symbolizer_state.hpp"
+
+namespace perfhook::symbols {
+namespace detail {
+
+SymbolizerState::SymbolizerState(SymbolizerOptions options)
+    : context(std::make_shared<SymbolContext>(SymbolContext{std::move(options), {}, {}})),
+      files(context) {
+  if (context->options.open_files == 0) {
+    throw Error{ErrorKind::invalid_argument, "a symbolizer cannot work with 0 open files",
+                "set open_files to 1 or more"};
+  }
+}
+
+SymbolizerState::Process& SymbolizerState::observe(pid_t pid, pid_t thread) {
+  Process& process = processes[pid];
+  if (auto root = files.root_of(thread)) process.root = std::move(root);
+  return process;
+}
+
+MappedCode SymbolizerState::identify(pid_t pid, pid_t thread, const Mapping& mapping,
+                                     Timestamp time) {
+  Process& process = processes[pid];
+  const auto& root = process.root ? process.root : files.own_root();
+  MappedCode code{mapping.start, mapping.start + mapping.size,
+                  mapping.path.starts_with('[') ? 0 : mapping.offset,
+                  files.file_of(thread, root, mapping, time)};
+  if (code.source) return code;
+
+  if (!process.perf_map || spaces.start_of(pid, time) > process.perf_map_made) {
+    if (process.perf_map) process.perf_map->let_go();
+    process.perf_map = std::make_shared<PerfMap>(context, pid, root);
+    process.perf_map_made = time;
+  }
+  code.offset = code.start;
+  code.source = process.perf_map;
+  return code;
+}
+
+Naming SymbolizerState::name_in_kernel(uint64_t address) {
+  try {
+    if (!kernel_is_hidden && kernel.addresses_hidden()) {
+      kernel_is_hidden = true;
+      add_note(context->notes,
+               "Kernel functions are all shown as [kernel], since the kernel hides its addresses; "
+               "run as root, with the sysctl kernel.kptr_restrict at 0 or 1.");
+    }
+    if (const auto symbol = kernel_is_hidden ? std::nullopt : kernel.function_at(address)) {
+      return {.name = demangle(symbol->name()),
+              .file = symbol->module().empty() ? "[kernel]" : concat("[", symbol->module(), "]")};
+    }
+  } catch (const Error& error) {
+    kernel_is_hidden = true;
+    add_note(context->notes,
+             concat("Kernel functions are all shown as [kernel]: ", error.what(), "."));
+  }
+  return {.name = "[kernel]",
+          .file = "[kernel]",
+          .miss = kernel_is_hidden ? Miss::kernel_hidden : Miss::no_symbol};
+}
+
+}  // namespace detail
+
+namespace {
+
+// The folder has a link for each thread, the exited first one included, beside the usual two.
+bool has_further_threads(pid_t pid) {
+  struct stat tasks {};
+  return ::stat(detail::concat("/proc/", pid, "/task").c_str(), &tasks) == 0 && tasks.st_nlink > 3;
+}
+
+}  // namespace
+
+Location Location::in_kernel(uint64_t address) noexcept {
+  Location location;
+  location.offset_ = address;
+  location.is_kernel_ = true;
+  return location;
+}
+
+size_t Location::hash() const noexcept {
+  constexpr size_t golden_ratio = 0x9e3779b97f4a7c15;
+  return std::hash<const void*>{}(source_.get()) * golden_ratio + offset_;
+}
+
+Symbolizer::Symbolizer(SymbolizerOptions options)
+    : state_(std::make_unique<detail::SymbolizerState>(std::move(options))) {}
+Symbolizer::Symbolizer(Symbolizer&&) noexcept = default;
+Symbolizer& Symbolizer::operator=(Symbolizer&&) noexcept = default;
+Symbolizer::~Symbolizer() = default;
+
+bool Symbolizer::add_process(pid_t pid) {
+  const Timestamp now = detail::monotonic_now();
+  const auto maps = detail::read_maps(pid);
+  if (!maps) return false;
+  const bool is_known = state_->spaces.start_of(pid).has_value();
+  // A process shows no mappings while it exits, and those known are still needed.
+  if (is_known && maps->executable.empty()) return false;
+  const Timestamp since = is_known ? now : Timestamp{};
+  state_->observe(pid, maps->thread);
+  state_->spaces.restart(pid, since);
+  for (const Mapping& mapping : maps->executable) {
+    state_->spaces.map(pid, state_->identify(pid, maps->thread, mapping, now), since);
+  }
+  return true;
+}
+
+void Symbolizer::on_mmap(pid_t pid, const Mapping& mapping, Timestamp time) {
+  state_->observe(pid, pid);
+  state_->spaces.map(pid, state_->identify(pid, pid, mapping, time), time);
+}
+
+void Symbolizer::on_fork(pid_t parent, pid_t child, Timestamp time) {
+  if (parent == child) return;
+  if (!state_->spaces.start_of(parent)) add_process(parent);
+  state_->spaces.restart(child, time, parent);
+  const auto known = state_->processes.find(parent);
+  if (known != state_->processes.end() && state_->spaces.start_of(child) == time) {
+    state_->processes[child].root = known->second.root;
+  }
+  state_->observe(child, child);
+}
+
+void Symbolizer::on_exec(pid_t pid, Timestamp time) {
+  state_->observe(pid, pid);
+  state_->spaces.restart(pid, time);
+}
+
+void Symbolizer::on_exit(pid_t pid, Timestamp time) {
+  if (has_further_threads(pid)) return;
+  auto& process = state_->processes[pid];
+  if (!process.end || process.end->first < time) {
+    process.end = {time, std::max(time, detail::monotonic_now())};
+  }
+  if (process.perf_map) process.perf_map->catch_up();
+}
+
+void Symbolizer::forget_before(Timestamp time) {
+  state_->spaces.forget_before(time);
+  const Timestamp now = detail::monotonic_now();
+  for (auto entry = state_->processes.begin(); entry != state_->processes.end();) {
+    auto& [pid, process] = *entry;
+    if (process.end && state_->spaces.start_of(pid) > process.end->first) process.end.reset();
+    // Its exit may have been lost, or not have been that of its last thread.
+    if (!process.end && (pid <= 0 || (::kill(pid, 0) != 0 && errno == ESRCH))) {
+      process.end = {now, now};
+    }
+    if (!process.end || process.end->second >= time) {
+      ++entry;
+      continue;
+    }
+    if (process.perf_map) process.perf_map->let_go();
+    state_->spaces.erase(pid);
+    entry = state_->processes.erase(entry);
+  }
+  state_->files.sweep();
+}
+
+std::vector<Location> Symbolizer::locate(pid_t pid, std::span<const uint64_t> addresses,
+                                         Timestamp time) {
+  if (!addresses.empty() && !state_->spaces.start_of(pid)) add_process(pid);
+  std::vector<Location> locations;
+  locations.reserve(addresses.size());
+  for (const uint64_t address : addresses) {
+    Location& location = locations.emplace_back();
+    location.offset_ = address;
+    if (const detail::MappedCode* code = state_->spaces.find(pid, address, time)) {
+      location.source_ = code->source;
+      location.offset_ = address - code->start + code->offset;
+      code->source->expect_questions();
+    }
+  }
+  return locations;
+}
+
+std::vector<Symbol> Symbolizer::symbolize(std::span<const Location> locations) {
+  std::vector<Symbol> symbols;
+  symbols.reserve(locations.size());
+  std::unordered_set<const detail::CodeSource*> refreshed;
+  for (const Location& location : locations) {
+    detail::Naming naming{.name = "[unknown]", .miss = Miss::no_mapping};
+    if (location.is_kernel_) {
+      naming = state_->name_in_kernel(location.offset_);
+    } else if (location.source_) {
+      if (refreshed.insert(location.source_.get()).second) location.source_->refresh();
+      naming = location.source_->name(location.offset_);
+    }
+    Symbol& symbol = symbols.emplace_back();
+    symbol.name_ = std::move(naming.name);
+    symbol.file_ = std::move(naming.file);
+    symbol.build_id_ = std::move(naming.build_id);
+    symbol.miss_ = naming.miss;
+    for (detail::SourceLine& line : naming.source) {
+      SourceFrame& frame = symbol.source_.emplace_back();
+      frame.function_ = std::move(line.function);
+      frame.file_ = std::move(line.file);
+      frame.line_ = line.line;
+    }
+  }
+  return symbols;
+}
+
+std::vector<std::string> Symbolizer::notes() const { return state_->context->notes; }
+
+}  // namespace perfhook::symbols

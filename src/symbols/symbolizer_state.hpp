@@ -1,0 +1,46 @@
+#pragma once
+
+#include <perfhook/symbols/kernel_symbols.hpp>
+#include <perfhook/symbols/symbolizer.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "symbols/address_spaces.hpp"
+#include "symbols/file_cache.hpp"
+#include "symbols/perf_map.hpp"
+
+namespace perfhook::symbols::detail {
+
+/// The inside of a Symbolizer, for code that builds on its files and address spaces:
+///
+///     for (const MappedCode& code : SymbolizerState::of(symbolizer).spaces.mappings(pid, time))
+///       if (auto file = code.file()) use(file->image(), file->debug_image(), file->segments());
+struct SymbolizerState {
+  struct Process {
+    /// Its last known root, or else its parent's.
+    std::shared_ptr<SharedRoot> root;
+    std::shared_ptr<PerfMap> perf_map;
+    Timestamp perf_map_made{};
+    /// When it ended, and a time by which all of its threads had.
+    std::optional<std::pair<Timestamp, Timestamp>> end;
+  };
+
+  explicit SymbolizerState(SymbolizerOptions options);
+  static SymbolizerState& of(Symbolizer& symbolizer) { return *symbolizer.state_; }
+
+  /// `thread` is any thread of the process, through which to look at its files.
+  Process& observe(pid_t pid, pid_t thread);
+  MappedCode identify(pid_t pid, pid_t thread, const Mapping& mapping, Timestamp time);
+  Naming name_in_kernel(uint64_t address);
+
+  std::shared_ptr<SymbolContext> context;
+  FileCache files;
+  AddressSpaces spaces;
+  std::map<pid_t, Process> processes;
+  KernelSymbols kernel;
+  bool kernel_is_hidden = false;
+};
+
+}  // namespace perfhook::symbols::detail

@@ -53,8 +53,10 @@ function(_perfhook_add_skeleton object skeleton stem)
   endif()
   string(MAKE_C_IDENTIFIER "${stem}_bpf" type)
   # After a failure, half a header with a new date would pass for a whole one.
-  add_custom_command(OUTPUT "${skeleton}"
-    COMMAND "${PERFHOOK_BPFTOOL}" gen skeleton "${object}" name ${type} > "${skeleton}.partial"
+  # What is embedded goes through bpftool's linker, which keeps BTF and drops the far larger DWARF.
+  add_custom_command(OUTPUT "${skeleton}" BYPRODUCTS "${skeleton}.o"
+    COMMAND "${PERFHOOK_BPFTOOL}" gen object "${skeleton}.o" "${object}"
+    COMMAND "${PERFHOOK_BPFTOOL}" gen skeleton "${skeleton}.o" name ${type} > "${skeleton}.partial"
     COMMAND "${CMAKE_COMMAND}" -E rename "${skeleton}.partial" "${skeleton}"
     DEPENDS "${object}" COMMENT "Writing BPF skeleton ${stem}.skel.h" VERBATIM)
 endfunction()

@@ -1,6 +1,7 @@
 // All of perfhook::bpf: objects, their maps, and the builders that attach their handlers.
 #pragma once
 
+#include <perfhook/bpf/aggregate.hpp>
 #include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/global.hpp>
 #include <perfhook/bpf/map.hpp>

@@ -18,3 +18,8 @@ struct name_key {
 struct triple {
   __u32 a, b, c;
 };
+
+struct traffic {
+  __u64 calls, bytes;
+  __s64 balance;
+};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <perfhook/bpf/aggregate.hpp>
 #include <perfhook/bpf/global.hpp>
 #include <perfhook/bpf/map.hpp>
 #include <perfhook/bpf/object_spec.hpp>
@@ -45,8 +46,11 @@ class Object {
   ~Object() = default;
 
   [[nodiscard]] std::vector<HandlerInfo> handlers() const;
-  /// Global variables appear as ".bss", ".data" and ".rodata". The kit's own maps are left out.
+  /// Global variables appear as ".bss", ".data" and ".rodata". Of the kit, only rings and tables
+  /// do.
   [[nodiscard]] std::vector<MapInfo> maps() const;
+  /// All that was declared with <perfhook/kit.bpf.h>.
+  [[nodiscard]] std::vector<AggregateInfo> aggregates() const;
 
   /// Each throws not_found, with the names that exist, if there is no such thing.
   [[nodiscard]] RawMap raw_map(std::string_view name) const;
@@ -62,6 +66,15 @@ class Object {
   template <Plain T>
   [[nodiscard]] Global<T> global(std::string_view name) const {
     return Global<T>{raw_global(name)};
+  }
+  [[nodiscard]] RawAggregate raw_aggregate(std::string_view name) const;
+  template <Plain K, Plain V = uint64_t>
+  [[nodiscard]] Sums<K, V> sums(std::string_view name) const {
+    return Sums<K, V>{raw_aggregate(name)};
+  }
+  template <Plain K>
+  [[nodiscard]] Histograms<K> histograms(std::string_view name) const {
+    return Histograms<K>{raw_aggregate(name)};
   }
   /// A struct, union, enum or typedef by name, with or without its keyword. The compiler records
   /// only the types that a map, global or function signature uses.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <perfhook/bpf/plain.hpp>
+#include <perfhook/bpf/raw_aggregate.hpp>
 #include <perfhook/bpf/raw_map.hpp>
 #include <perfhook/bpf/value.hpp>
 
@@ -57,6 +58,7 @@ class ObjectSpec {
 
   [[nodiscard]] std::vector<HandlerInfo> handlers() const;
   [[nodiscard]] std::vector<MapInfo> maps() const;
+  [[nodiscard]] std::vector<AggregateInfo> aggregates() const;
 
   /// Sets a `const volatile` constant, or a global's first value. It must fit the variable's type:
   /// a number in range, a bool, text for a char array or an enum, a list, or a record.

@@ -99,8 +99,8 @@ std::shared_ptr<const RawMap::Impl> view_map(const bpf_map* map, const btf* type
   return std::make_shared<const RawMap::Impl>(RawMap::Impl{
       .info = info,
       .fd = sys::Fd::duplicate(fd),
-      .key_layout =
-          has_index && key_id == 0 ? index_layout() : read_layout(types, key_id, info.key_size),
+      .key_layout = has_index && key_id == 0 ? unsigned_layout(info.key_size)
+                                             : read_layout(types, key_id, info.key_size),
       .value_layout = is_stack_map
                           ? address_list_layout(info.value_size)
                           : read_layout(types, bpf_map__btf_value_type_id(map), info.value_size),

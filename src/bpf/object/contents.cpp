@@ -4,6 +4,7 @@
 #include <perfhook/suggest.hpp>
 
 #include "base/text.hpp"
+#include "bpf/kit/declarations.hpp"
 #include "bpf/map/map_state.hpp"
 
 namespace perfhook::bpf::detail {
@@ -80,8 +81,21 @@ std::vector<HandlerInfo> list_handlers(const bpf_object* object) {
 
 std::vector<MapInfo> list_maps(const bpf_object* object) {
   std::vector<MapInfo> maps;
-  for (const bpf_map* map : maps_of(object)) maps.push_back(describe_map(map));
+  for (const bpf_map* map : maps_of(object)) {
+    if (!is_kit_bookkeeping(bpf_map__name(map))) maps.push_back(describe_map(map));
+  }
+  for (const AggregateInfo& aggregate : list_aggregates(object)) {
+    if (aggregate.kind == AggregateKind::ring || aggregate.kind == AggregateKind::table) continue;
+    std::erase_if(maps, [&](const MapInfo& map) { return map.name == aggregate.name; });
+  }
   return maps;
+}
+
+std::vector<AggregateInfo> list_aggregates(const bpf_object* object) {
+  std::vector<AggregateInfo> aggregates;
+  for (const KitDeclaration& declared : kit_declarations(object))
+    aggregates.push_back(declared.info);
+  return aggregates;
 }
 
 bpf_program* find_program(const bpf_object* object, std::string_view name) {
@@ -93,11 +107,11 @@ bpf_program* find_program(const bpf_object* object, std::string_view name) {
 }
 
 bpf_map* find_map(const bpf_object* object, std::string_view name) {
-  for (bpf_map* map : maps_of(object)) {
-    if (describe_map(map).name == name) return map;
-  }
   std::vector<std::string> present;
-  for (const MapInfo& map : list_maps(object)) present.push_back(map.name);
+  for (bpf_map* map : maps_of(object)) {
+    if (is_kit_bookkeeping(bpf_map__name(map))) continue;
+    if (present.emplace_back(describe_map(map).name) == name) return map;
+  }
   throw no_such_part("map", name, std::move(present));
 }
 

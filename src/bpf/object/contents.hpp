@@ -20,6 +20,7 @@ std::vector<bpf_map*> maps_of(const bpf_object* object);
 HandlerInfo describe_handler(const bpf_program* program);
 std::vector<HandlerInfo> list_handlers(const bpf_object* object);
 std::vector<MapInfo> list_maps(const bpf_object* object);
+std::vector<AggregateInfo> list_aggregates(const bpf_object* object);
 
 struct Variable {
   bpf_map* section = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <perfhook/bpf/raw_aggregate.hpp>
 #include <perfhook/loss.hpp>
 
 #include "bpf/object/contents.hpp"
@@ -12,6 +13,7 @@ struct LoadedObject {
 
   bpf_object* native;
   OwnedObject owner;
+  std::vector<std::shared_ptr<RawAggregate::Impl>> aggregates;
   /// Marks the kinds of loss that can happen in maps which keep no count of it.
   Loss unmeasured;
 };

@@ -1,5 +1,7 @@
 #include <perfhook/bpf/object.hpp>
 
+#include "base/text.hpp"
+#include "bpf/kit/aggregate_state.hpp"
 #include "bpf/map/global_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/object/loaded_object.hpp"
@@ -11,10 +13,16 @@ Loss losses_without_a_count(const bpf_object* object) {
   Loss loss;
   for (const bpf_map* map : detail::maps_of(object)) {
     if ((bpf_map__map_flags(map) & BPF_F_RDONLY_PROG) != 0) continue;
+    if (detail::kit_kind_of(object, bpf_map__name(map))) continue;
     const MapKind kind = detail::describe_map(map).kind;
     if (kind == MapKind::hash) loss.add(Loss::Kind::map_full, std::nullopt);
     if (kind == MapKind::stack_trace) loss.add(Loss::Kind::stack_lost, std::nullopt);
     if (kind == MapKind::ring_buffer) loss.add(Loss::Kind::ring_lost, std::nullopt);
+  }
+  // A drain does not wait for handlers that may sleep, so it can miss their updates unnoticed.
+  for (const bpf_program* program : detail::programs_of(object)) {
+    const bool may_sleep = (bpf_program__flags(program) & BPF_F_SLEEPABLE) != 0;
+    if (may_sleep && bpf_program__autoload(program)) loss.add(Loss::Kind::map_full, std::nullopt);
   }
   return loss;
 }
@@ -31,7 +39,11 @@ bool has_been_loaded(const bpf_object* object) {
 }  // namespace
 
 detail::LoadedObject::LoadedObject(bpf_object* object, OwnedObject owned)
-    : native(object), owner(std::move(owned)), unmeasured(losses_without_a_count(object)) {}
+    : native(object), owner(std::move(owned)), unmeasured(losses_without_a_count(object)) {
+  for (const KitDeclaration& declared : kit_declarations(object)) {
+    aggregates.push_back(std::make_shared<RawAggregate::Impl>(declared, bpf_object__btf(object)));
+  }
+}
 
 Object::Object(std::shared_ptr<const detail::LoadedObject> loaded) noexcept
     : loaded_(std::move(loaded)) {}
@@ -54,7 +66,24 @@ std::vector<HandlerInfo> Object::handlers() const { return detail::list_handlers
 
 std::vector<MapInfo> Object::maps() const { return detail::list_maps(native()); }
 
+std::vector<AggregateInfo> Object::aggregates() const { return detail::list_aggregates(native()); }
+
+RawAggregate Object::raw_aggregate(std::string_view name) const {
+  if (auto found = detail::find_aggregate(*this, name)) return std::move(*found);
+  std::vector<std::string> present;
+  for (const AggregateInfo& aggregate : aggregates()) present.push_back(aggregate.name);
+  throw detail::no_such_part("aggregate", name, std::move(present));
+}
+
 RawMap Object::raw_map(std::string_view name) const {
+  // Its map holds the updates of every other interval only.
+  if (const auto kind = detail::kit_kind_of(native(), name);
+      kind && detail::can_be_drained(*kind)) {
+    throw Error(
+        ErrorKind::invalid_argument,
+        perfhook::detail::quote(name) + " is an aggregate of the kit, not a plain map",
+        perfhook::detail::concat("read it with ", detail::name_of(*kind), "() or raw_aggregate()"));
+  }
   return RawMap{detail::view_map(detail::find_map(native(), name), bpf_object__btf(native()))};
 }
 
@@ -67,7 +96,12 @@ RawGlobal Object::raw_global(std::string_view name) const {
 
 Type Object::type(std::string_view name) const { return Type{detail::find_type(native(), name)}; }
 
-Loss Object::loss() const { return detail::ObjectAccess::loaded(*this)->unmeasured; }
+Loss Object::loss() const {
+  const detail::LoadedObject& loaded = *detail::ObjectAccess::loaded(*this);
+  Loss total = loaded.unmeasured;
+  for (const auto& aggregate : loaded.aggregates) total += RawAggregate{aggregate}.loss();
+  return total;
+}
 
 bpf_object* Object::native() const { return detail::ObjectAccess::loaded(*this)->native; }
 

@@ -6,6 +6,8 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "bpf/kit/declarations.hpp"
+#include "bpf/kit/state.hpp"
 #include "bpf/map/map_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/object/elf_file.hpp"
@@ -106,6 +108,7 @@ ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_vi
         concat("cannot read the BPF object ", quote(name), ": ", log.reason("it is damaged")),
         "compile it again with 'clang -target bpf -O2 -g', with maps in SEC(\".maps\")");
   }
+  detail::fit_kit_to_machine(opened->object.get());
   return ObjectSpec{std::move(opened)};
 }
 
@@ -120,6 +123,10 @@ std::vector<HandlerInfo> ObjectSpec::handlers() const {
 }
 
 std::vector<MapInfo> ObjectSpec::maps() const { return detail::list_maps(impl().object.get()); }
+
+std::vector<AggregateInfo> ObjectSpec::aggregates() const {
+  return detail::list_aggregates(impl().object.get());
+}
 
 ObjectSpec& ObjectSpec::set(std::string_view variable, const Value& value) {
   const detail::Variable found = detail::find_variable(impl().object.get(), variable);
@@ -151,15 +158,22 @@ ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
     return Error(ErrorKind::invalid_argument, attempt, hint);
   };
   if (bpf_map__is_internal(found)) throw refuse("a section of variables has a fixed size");
+  const auto kind = detail::kit_kind_of(impl().object.get(), map);
+  if (kind == AggregateKind::counter) throw refuse("a counter has one entry for each CPU");
+  const uint64_t per_key =
+      kind == AggregateKind::histograms ? detail::histogram_entries_per_key : 1;
+  const uint64_t extra = kind == AggregateKind::histograms ? detail::histogram_extra_entries : 0;
+  const uint64_t most_keys = (most_map_entries - extra) / per_key;
   if (bpf_map__type(found) == BPF_MAP_TYPE_RINGBUF) {
     if (!std::has_single_bit(capacity) || capacity < sys::page_size() || capacity > largest_ring) {
       throw refuse(concat("a ring's size in bytes is a power of two from ", sys::page_size(),
                           " to ", largest_ring));
     }
-  } else if (capacity == 0 || capacity > most_map_entries) {
-    throw refuse(concat("give a number from 1 to ", most_map_entries));
+  } else if (capacity == 0 || capacity > most_keys) {
+    throw refuse(concat("give a number from 1 to ", most_keys));
   }
-  const int error = -bpf_map__set_max_entries(found, static_cast<uint32_t>(capacity));
+  const int error =
+      -bpf_map__set_max_entries(found, static_cast<uint32_t>(capacity * per_key + extra));
   if (error != 0) throw sys::failure(error, attempt);
   return *this;
 }

@@ -214,9 +214,9 @@ LayoutPtr opaque_layout(size_t size) {
       Layout{.name = concat(size, " bytes"), .size = size, .decoded_values = 1 + size / 1024});
 }
 
-LayoutPtr index_layout() {
+LayoutPtr unsigned_layout(size_t size) {
   return std::make_shared<const Layout>(
-      Layout{.form = Layout::Form::integer, .name = "__u32", .size = 4});
+      Layout{.form = Layout::Form::integer, .name = concat("__u", size * 8), .size = size});
 }
 
 LayoutPtr address_list_layout(size_t size) {

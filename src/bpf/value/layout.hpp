@@ -52,7 +52,7 @@ struct Layout {
 LayoutPtr read_layout(const btf* types, uint32_t id, std::optional<size_t> size = {});
 LayoutPtr opaque_layout(size_t size);
 /// For maps whose contents the kernel fixes, and which therefore come without BTF.
-LayoutPtr index_layout();
+LayoutPtr unsigned_layout(size_t size);
 LayoutPtr address_list_layout(size_t size);
 
 Value decode(const Layout& layout, const std::byte* bytes);

@@ -1,0 +1,106 @@
+// Histograms by key, with 16 buckets for each power of two and an exact count, sum and maximum.
+//
+//     PERFHOOK_HISTOGRAMS(latency, __u32, 1024);
+//     perfhook_record(latency, &pid, elapsed_ns);
+#pragma once
+
+#include <perfhook/state.bpf.h>
+
+// A key has a hash entry only for each octave, or power of two, that its values reach. Octave 0 is
+// for zero, 1 for the values 1 to 16, 2 for 17 to 32, 3 for 33 to 64, and so on.
+struct perfhook_octave {
+  __u64 counts[16];
+  __u64 sum;
+  __u64 highest_seen;
+};
+
+// Two more entries hold a key's maximum.
+enum { PERFHOOK_SUMMARY = 62, PERFHOOK_PEAK = 63 };
+
+struct perfhook_part {
+  __u64 octave;
+  __u64 peak;
+};
+
+// There is room for `keys` keys in one interval if they span 14 octaves on average.
+#define PERFHOOK_HISTOGRAMS(name, key_type, keys)                                             \
+  struct name##__perfhook_key {                                                               \
+    struct perfhook_part part;                                                                \
+    __typeof__(key_type) key;                                                                 \
+  };                                                                                          \
+  PERFHOOK_HASH(name, struct name##__perfhook_key, struct perfhook_octave, 16 * (keys) + 64); \
+  PERFHOOK_SPARE(name);                                                                       \
+  PERFHOOK_STATE(name##__perfhook_histograms, struct perfhook_octave, 1)
+
+// Gives 1, or 0 if the value was counted as lost.
+#define perfhook_record(name, key_pointer, value)                                           \
+  ({                                                                                        \
+    struct name##__perfhook_key perfhook_key;                                               \
+    __builtin_memset(&perfhook_key, 0, sizeof perfhook_key);                                \
+    __builtin_memcpy(&perfhook_key.key, PERFHOOK_SIZED_LIKE(perfhook_key.key, key_pointer), \
+                     sizeof perfhook_key.key);                                              \
+    perfhook_record_in(&name##__perfhook_histograms, &name, &name##__perfhook_spare,        \
+                       &perfhook_key.part, value);                                          \
+  })
+
+// Without branches, each of which would double the verifier's work.
+static __always_inline __u64 perfhook_log2(__u64 value) {
+  __u64 log = 0;
+#pragma unroll
+  for (int bit = 5; bit >= 0; --bit) {
+    __u64 negative_if_wider = -(value >> (1 << bit));
+    asm("" : "+r"(negative_if_wider));
+    const __u64 step = negative_if_wider >> 63 << bit;
+    value >>= step;
+    log += step;
+  }
+  return log;
+}
+
+// Linux 5.10 has no compare-and-swap, so a maximum kept in a word could be overwritten by a smaller
+// one. Inserting a key is atomic, though. So each new maximum becomes a key, and is deleted only by
+// a run that has inserted a greater one. `highest_seen` may lag behind, which only costs time.
+static __always_inline int perfhook_raise_peak(void* hash, struct perfhook_part* key,
+                                               const void* blank, __u64 value) {
+  key->octave = PERFHOOK_SUMMARY;
+  struct perfhook_octave* summary = perfhook_find_or_insert(hash, key, blank);
+  if (!summary) return 0;
+  const __u64 beaten = PERFHOOK_ONCE(summary->highest_seen);
+  if (value <= beaten) return 1;
+
+  key->octave = PERFHOOK_PEAK;
+  key->peak = value;
+  const int error = bpf_map_update_elem(hash, key, blank, BPF_NOEXIST);
+  if (error && error != -17 /* EEXIST */) return 0;
+  PERFHOOK_ONCE(summary->highest_seen) = value;
+  key->peak = beaten;
+  bpf_map_delete_elem(hash, key);
+  return 1;
+}
+
+static __always_inline int perfhook_record_in(void* states, void* hash, void* spare_slot,
+                                              struct perfhook_part* key, __u64 value) {
+  struct perfhook_state* state = perfhook_state_at(states, 0);
+  if (!state) return 0;
+
+  // Taking 1 off puts each power of two at the top of a bucket, so that upper edges are inclusive.
+  __u64 bucket = value ? value - 1 : 0;
+  key->octave = value != 0;
+  if (value > 16) {
+    const __u64 log = perfhook_log2(bucket);
+    key->octave = log - 2;
+    bucket >>= log - 4;
+  }
+  struct perfhook_octave* octave = perfhook_live_entry(state, &hash, spare_slot, key, state + 1);
+  if (!octave) return perfhook_count_loss(states);
+
+  // Up to 32, each value has a bucket of its own.
+  if (value > 32 && value > PERFHOOK_ONCE(octave->highest_seen)) {
+    if (!perfhook_raise_peak(hash, key, state + 1, value)) return perfhook_count_loss(states);
+    PERFHOOK_ONCE(octave->highest_seen) = value;
+  }
+  asm volatile("" : "+r"(bucket));  // The verifier must see the mask next to its use.
+  perfhook_atomic_add(&octave->counts[bucket & 15], 1);
+  perfhook_atomic_add(&octave->sum, value);
+  return 1;
+}

@@ -1,0 +1,38 @@
+// Records for RingBuffer<T>, with a count of those that found no room.
+//
+//     PERFHOOK_RING(opens, struct open_event, 1 << 18);
+//     perfhook_send(opens, &event);
+#pragma once
+
+#include <perfhook/state.bpf.h>
+
+// `bytes` is a power of two, and at least a page. Each record takes 8 more than its own size.
+#define PERFHOOK_RING(name, record_type, bytes) \
+  struct {                                      \
+    __uint(type, BPF_MAP_TYPE_RINGBUF);         \
+    __uint(max_entries, bytes);                 \
+  } name SEC(".maps");                          \
+  PERFHOOK_STATE(name##__perfhook_ring, record_type, 1)
+
+// Gives 1, or 0 if the record was counted as lost.
+#define perfhook_send(name, record_pointer)                                                 \
+  perfhook_send_to(&name##__perfhook_ring, &name,                                           \
+                   PERFHOOK_SIZED_LIKE(name##__perfhook_ring.value->blank, record_pointer), \
+                   sizeof(name##__perfhook_ring.value->blank))
+
+// For a record too large for the stack: room to fill and pass to bpf_ringbuf_submit(), or NULL if
+// the record was counted as lost. The room is not zeroed.
+#define perfhook_reserve(name)                                           \
+  ((__typeof__(name##__perfhook_ring.value->blank)*)perfhook_reserve_in( \
+      &name##__perfhook_ring, &name, sizeof(name##__perfhook_ring.value->blank)))
+
+static __always_inline int perfhook_send_to(void* states, void* ring, const void* record,
+                                            const __u64 size) {
+  return bpf_ringbuf_output(ring, (void*)record, size, 0) == 0 ? 1 : perfhook_count_loss(states);
+}
+
+static __always_inline void* perfhook_reserve_in(void* states, void* ring, const __u64 size) {
+  void* record = bpf_ringbuf_reserve(ring, size, 0);
+  if (!record) perfhook_count_loss(states);
+  return record;
+}

@@ -1,0 +1,42 @@
+// Sums by key.
+//
+//     PERFHOOK_SUMS(hits, __u32, __u64, 4096);
+//     perfhook_add(hits, &pid, 1);
+//
+//     struct io { __u64 calls, bytes; };
+//     PERFHOOK_SUMS(reads, __u32, struct io, 4096);
+//     perfhook_add(reads, &pid, {.calls = 1, .bytes = size});
+#pragma once
+
+#include <perfhook/state.bpf.h>
+
+// The value is a 64-bit integer, or a struct or array of them. `keys` is the most in one interval.
+#define PERFHOOK_SUMS(name, key_type, value_type, keys)                          \
+  _Static_assert(_Alignof(value_type) == 8, "sums are made of 64-bit integers"); \
+  PERFHOOK_HASH(name, key_type, value_type, keys);                               \
+  PERFHOOK_SPARE(name);                                                          \
+  PERFHOOK_STATE(name##__perfhook_sums, value_type, 1)
+
+// Takes the value as an expression or in braces. Gives 1, or 0 if the update was counted as lost.
+#define perfhook_add(name, key_pointer, ...)                                           \
+  ({                                                                                   \
+    const __typeof__(*name.value) perfhook_amounts = __VA_ARGS__;                      \
+    perfhook_add_words(&name##__perfhook_sums, &name, &name##__perfhook_spare,         \
+                       PERFHOOK_SIZED_LIKE(*name.key, key_pointer), &perfhook_amounts, \
+                       sizeof perfhook_amounts / sizeof(__u64));                       \
+  })
+
+static __always_inline int perfhook_add_words(void* states, void* hash, void* spare_slot,
+                                              const void* key, const void* amounts,
+                                              const int words) {
+  struct perfhook_state* state = perfhook_state_at(states, 0);
+  if (!state) return 0;
+  __u64* sums = perfhook_live_entry(state, &hash, spare_slot, key, state + 1);
+  if (!sums) return perfhook_count_loss(states);
+  typedef __u64 __attribute__((may_alias)) any_word;
+  for (int i = 0; i < words; ++i) {
+    const __u64 amount = ((const any_word*)amounts)[i];
+    if (amount) perfhook_atomic_add(&sums[i], amount);
+  }
+  return 1;
+}

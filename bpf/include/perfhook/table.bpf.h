@@ -1,0 +1,35 @@
+// A plain hash map that counts failed inserts, for what a handler must remember between runs. Look
+// keys up and delete them with the usual helpers.
+//
+//     PERFHOOK_TABLE(started, __u32, __u64, 4096);
+//     perfhook_store(started, &tid, &now);
+#pragma once
+
+#include <perfhook/state.bpf.h>
+
+#define PERFHOOK_TABLE(name, key_type, value_type, keys) \
+  PERFHOOK_HASH(name, key_type, value_type, keys);       \
+  PERFHOOK_STATE(name##__perfhook_table, value_type, 1)
+
+// Adds or replaces an entry. Gives 1, or 0 if that was counted as lost.
+#define perfhook_store(name, key_pointer, value_pointer)                                         \
+  perfhook_store_in(&name##__perfhook_table, &name, PERFHOOK_SIZED_LIKE(*name.key, key_pointer), \
+                    PERFHOOK_SIZED_LIKE(*name.value, value_pointer))
+
+// Points to the key's value, which starts as zeroes. NULL if that was counted as lost.
+#define perfhook_entry(name, key_pointer)                                    \
+  ((__typeof__(name.value))perfhook_entry_in(&name##__perfhook_table, &name, \
+                                             PERFHOOK_SIZED_LIKE(*name.key, key_pointer)))
+
+static __always_inline int perfhook_store_in(void* states, void* hash, const void* key,
+                                             const void* value) {
+  const int error = bpf_map_update_elem(hash, key, value, BPF_ANY);
+  return error ? perfhook_count_loss(states) : 1;
+}
+
+static __always_inline void* perfhook_entry_in(void* states, void* hash, const void* key) {
+  struct perfhook_state* state = perfhook_state_at(states, 0);
+  void* entry = state ? perfhook_find_or_insert(hash, key, state + 1) : 0;
+  if (!entry) perfhook_count_loss(states);
+  return entry;
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "bpf/kit/emptier.hpp"
+#include "bpf/kit/state.hpp"
+#include "bpf/map/map_state.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// The two hashes behind sums or histograms: handlers update one while the other is emptied. A
+/// drain is prepare(), swap(), wait_for_handlers() unless swap() did so, and take_idle().
+class SwappedHashes {
+ public:
+  /// `state` must outlive this.
+  SwappedHashes(std::shared_ptr<const RawMap::Impl> first, sys::Fd spare_slot, KitState& state);
+
+  /// Does all that is likely to fail, before anything has been taken.
+  void prepare();
+  /// Turns handlers to the other hash. True if those that were running have also finished.
+  bool swap();
+  /// Returns once every handler that was running, of any object, has finished.
+  void wait_for_handlers() const;
+  void take_idle(const RawMap::BatchVisitor& visit);
+  void peek(const RawMap::BatchVisitor& visit) const;
+
+ private:
+  void install_spare() const;
+
+  std::shared_ptr<const RawMap::Impl> shape_;
+  Emptier first_;
+  std::optional<Emptier> spare_;
+  sys::Fd spare_slot_;
+  KitState* state_;
+  bool is_spare_installed_ = false;
+};
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,214 @@
+#include <perfhook/bpf.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <future>
+#include <map>
+#include <random>
+
+#include "handlers/shapes.h"
+#include "run_handler.hpp"
+#include "support/expect.hpp"
+#include "support/feature.hpp"
+#include "support/work.h"
+
+namespace perfhook::bpf {
+namespace {
+
+using Buckets = std::vector<Histogram::Bucket>;
+using Counts = std::map<uint32_t, uint64_t>;
+
+ObjectSpec open_kit(const std::vector<std::string>& handlers) {
+  ObjectSpec spec = ObjectSpec::open(test::asset("kit.bpf.o"));
+  spec.keep_only(handlers);
+  return spec;
+}
+
+Counts by_key(const Sums<uint32_t>::Entries& entries) { return {entries.begin(), entries.end()}; }
+
+Histogram histogram_of(const std::vector<uint64_t>& values) {
+  const Object object = open_kit({"record"}).load();
+  for (const uint64_t value : values) test::run_handler(object, "record", {0, value});
+  EXPECT_EQ(object.loss(), Loss{});
+  return object.histograms<uint32_t>("sizes").peek().at(0).second;
+}
+
+TEST(KitLive, EachDrainGivesItsOwnInterval) {
+  const Object object = open_kit({"add"}).load();
+  const auto hits = object.sums<uint32_t>("hits");
+  for (uint32_t interval = 1; interval <= 3; ++interval) {
+    test::run_handler(object, "add", {0, 5});
+    test::run_handler(object, "add", {0, interval});
+    test::run_handler(object, "add", {interval, 7});
+    const Counts expected{{0, 5 + interval}, {interval, 7}};
+    EXPECT_EQ(by_key(hits.peek()), expected);
+    EXPECT_EQ(by_key(object.sums<uint32_t>("hits").drain()), expected);
+  }
+  EXPECT_EQ(by_key(hits.drain()), Counts{});
+}
+
+TEST(KitLive, CountedPlusMapFullIsExactWithTooManyKeys) {
+  const Object object = open_kit({"add"}).set_capacity("hits", 100).load();
+  const auto hits = object.sums<uint32_t>("hits");
+  for (uint64_t interval = 1; interval <= 3; ++interval) {
+    for (uint64_t i = 0; i < 500; ++i)
+      test::run_handler(object, "add", {interval * 1000 + i % 250, 1});
+    const auto entries = hits.drain();
+    EXPECT_EQ(entries.size(), 100U);
+    for (const auto& [key, count] : entries) EXPECT_EQ(count, 2U) << key;
+    EXPECT_EQ(hits.loss().map_full(), 300 * interval);
+  }
+  EXPECT_EQ(object.loss(), Loss{}.add(Loss::Kind::map_full, 900));
+}
+
+TEST(KitLive, LoadsInEveryKindOfHandler) {
+  const Object object = open_kit({"all_in_perf_event", "all_in_tracepoint", "all_in_raw_tracepoint",
+                                  "all_in_kprobe", "all_in_uprobe"})
+                            .load();
+  test::run_handler(object, "all_in_raw_tracepoint", {});
+  EXPECT_EQ(by_key(object.sums<uint32_t>("hits").peek()), (Counts{{0, 1}}));
+  EXPECT_EQ(object.loss(), Loss{}.add(Loss::Kind::handler_skipped, 1)) << "no counter was given";
+}
+
+TEST(Kit, SumsStructsAndMergesKeysThatDecodeAlike) {
+  const Object object = open_kit({"add_traffic"}).load();
+  test::run_handler(object, "add_traffic", {0x11'00'61, 10});
+  test::run_handler(object, "add_traffic", {0x22'00'61, 20});
+  const auto entries = object.sums<name_key, traffic>("traffic").peek();
+  ASSERT_EQ(entries.size(), 1U);
+  EXPECT_EQ(entries[0].second.bytes, 30U);
+  const auto rows = object.raw_aggregate("traffic").drain().rows();
+  ASSERT_EQ(rows.size(), 1U);
+  EXPECT_EQ(rows[0].key.to_string() + rows[0].value.to_string(),
+            "{text: 'a'}{calls: 2, bytes: 30, balance: -2}");
+}
+
+TEST(Kit, ListsAggregatesAndHidesTheirMaps) {
+  const Object object = open_kit({}).set_capacity("sizes", 9).load();
+  std::map<std::string, uint32_t> capacities;
+  for (const AggregateInfo& info : object.aggregates()) capacities[info.name] = info.capacity;
+  EXPECT_EQ(capacities.size(), 6U);
+  EXPECT_EQ(capacities["sizes"], 9U);
+  std::vector<std::string> maps;
+  for (const MapInfo& map : object.maps()) maps.push_back(map.name);
+  std::sort(maps.begin(), maps.end());
+  std::erase_if(maps, [](const std::string& name) { return name.starts_with('.'); });
+  EXPECT_EQ(maps, (std::vector<std::string>{"notes", "records"}));
+  EXPECT_EQ(object.raw_aggregate("records").value_type().name(), "struct triple");
+}
+
+TEST(Kit, RefusesAReaderOfTheWrongShape) {
+  const Object object = open_kit({}).load();
+  EXPECT_ERROR(object.sums<uint64_t>("hits"), invalid_argument, "keys of 4 bytes, not 8", "__u32");
+  EXPECT_ERROR(object.sums<uint32_t>("sizes"), invalid_argument, "as histograms", "histograms<K>");
+  EXPECT_ERROR(object.raw_aggregate("records").drain(), invalid_argument, "ring", "RingBuffer");
+  EXPECT_ERROR(object.raw_map("hits"), invalid_argument, "not a plain map", "sums()");
+  EXPECT_ERROR(object.raw_aggregate("hist"), not_found, "no aggregate 'hist'", "'hits'");
+  EXPECT_ERROR(open_kit({}).set_capacity("records", 5000), invalid_argument, "5000",
+               "power of two");
+  static_cast<void>(object.raw_aggregate("hits").drain());
+  EXPECT_ERROR(Object::borrow(object.native()).raw_aggregate("hits").drain(), invalid_argument,
+               "another Object");
+}
+
+TEST(Kit, LossOfAPlainHashIsUnknown) {
+  EXPECT_EQ(Object::load(test::asset("shapes.bpf.o")).loss().map_full(), std::nullopt);
+}
+
+TEST(KitLive, HistogramEdgesAreInclusiveAndZeroHasABucket) {
+  const Histogram histogram = histogram_of({0, 0, 1, 16, 17, 32, 33, 34, 1024, 1025, UINT64_MAX});
+  EXPECT_EQ(histogram.buckets(), (Buckets{{0, 0, 2},
+                                          {1, 1, 1},
+                                          {16, 16, 1},
+                                          {17, 17, 1},
+                                          {32, 32, 1},
+                                          {33, 34, 2},
+                                          {993, 1024, 1},
+                                          {1025, 1088, 1},
+                                          {(31ULL << 59) + 1, UINT64_MAX, 1}}));
+  EXPECT_EQ(histogram.count_up_to(1024), 9U);
+  EXPECT_EQ(histogram.count_up_to(UINT64_MAX), histogram.count());
+  EXPECT_EQ(histogram.max(), UINT64_MAX);
+  EXPECT_EQ(histogram.powers_of_two().size(), 66U);
+  EXPECT_EQ(histogram_of({2, 8, 5}).to_value().to_string(),
+            "{count: 3, sum: 15, p50: 5, p90: 8, p99: 8, max: 8, "
+            "buckets: [{le: 2, count: 1}, {le: 4, count: 0}, {le: 8, count: 2}]}");
+}
+
+TEST(Kit, PercentilesAreCloseAndTotalsExactOverTheWholeRange) {
+  std::mt19937_64 random{1};  // NOLINT(cert-*): the test must repeat
+  std::vector<uint64_t> values(5000);
+  uint64_t sum = 0;
+  for (uint64_t& value : values) sum += value = random() >> (random() % 64);
+  const Histogram histogram = histogram_of(values);
+  std::sort(values.begin(), values.end());
+  EXPECT_EQ(histogram.count(), values.size());
+  EXPECT_EQ(histogram.sum(), sum);
+  EXPECT_EQ(histogram.max(), values.back());
+  for (size_t percent = 1; percent <= 100; ++percent) {
+    const auto exact = static_cast<double>(values[percent * 50 - 1]);
+    const auto found =
+        static_cast<double>(histogram.percentile(static_cast<double>(percent)).value());
+    EXPECT_NEAR(found, exact, exact * 0.032) << percent;
+  }
+  EXPECT_EQ(Histogram{}.percentile(50), std::nullopt);
+  EXPECT_ERROR(histogram.percentile(101), invalid_argument, "101", "0 to 100");
+}
+
+TEST(Kit, HistogramCountsPlusMapFullAreExact) {
+  const Object object = open_kit({"record"}).load();
+  for (uint64_t key = 0; key < 1000; ++key) test::run_handler(object, "record", {key, 1000 + key});
+  uint64_t counted = 0;
+  for (const auto& [key, histogram] : object.histograms<uint32_t>("sizes").drain()) {
+    counted += histogram.count();
+    EXPECT_EQ(histogram.max(), 1000 + key);
+  }
+  EXPECT_GE(counted, 4U);
+  EXPECT_EQ(object.loss().map_full(), 1000 - counted);
+}
+
+// The threads' values rise, so that they keep racing for the maximum.
+TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
+  const uint64_t each = test::has_feature("guest") ? 10'000 : 100'000;
+  const Object object = open_kit({"race"}).load();
+  const auto race = [&](uint64_t first) {
+    for (uint64_t i = 0; i < each; ++i) test::run_handler(object, "race", {0, first + 2 * i});
+  };
+  auto odd = std::async(std::launch::async, race, 1);
+  auto even = std::async(std::launch::async, race, 2);
+
+  const std::array both{object.raw_aggregate("hits"), object.raw_aggregate("sizes")};
+  Value hits = 0;
+  Histogram sizes;
+  for (bool is_last = false; !is_last;) {
+    is_last = odd.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready &&
+              even.wait_for(std::chrono::milliseconds(1)) == std::future_status::ready;
+    const std::vector<Tally> tallies = RawAggregate::drain_together(both);
+    for (const Row& row : tallies[0].rows()) hits += row.value;
+    for (const auto& [key, histogram] : tallies[1].histograms()) sizes += histogram;
+  }
+  EXPECT_EQ(hits, Value(2 * each));
+  EXPECT_EQ(sizes.count(), 2 * each);
+  EXPECT_EQ(sizes.sum(), each * (2 * each + 1));
+  EXPECT_EQ(sizes.max(), 2 * each);
+  EXPECT_EQ(object.loss(), Loss{});
+}
+
+TEST(KitLive, ARingCountsTheRecordsThatFindNoRoom) {
+  const auto bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  const Object object = open_kit({"send"}).set_capacity("records", bytes).load();
+  const uint64_t fitting = bytes / 24;
+  for (uint64_t i = 0; i < fitting + 30; ++i) test::run_handler(object, "send", {i, i % 2});
+  EXPECT_EQ(object.loss(), Loss{}.add(Loss::Kind::ring_lost, 30));
+}
+
+TEST(KitLive, ATableCountsTheKeysThatFindNoRoom) {
+  const Object object = open_kit({"note"}).load();
+  for (const uint64_t key : {1, 2, 3, 1}) test::run_handler(object, "note", {key, 10});
+  for (const uint64_t key : {2, 4}) test::run_handler(object, "note", {key, 0});
+  EXPECT_EQ(by_key(object.map<uint32_t, uint64_t>("notes").snapshot()), (Counts{{1, 10}, {2, 11}}));
+  EXPECT_EQ(object.loss(), Loss{}.add(Loss::Kind::map_full, 2));
+}
+
+}  // namespace
+}  // namespace perfhook::bpf

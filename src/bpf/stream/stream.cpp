@@ -1,0 +1,135 @@
+#include <perfhook/bpf/stream.hpp>
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+#include <deque>
+
+#include "base/text.hpp"
+#include "bpf/stream/source.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+Error wrong_kind_of_stream(const MapInfo& map, std::string_view wanted) {
+  const char* reader = map.kind == MapKind::ring_buffer        ? "RingBuffer"
+                       : map.kind == MapKind::perf_event_array ? "PerfBuffer"
+                                                               : "Object::map() or raw_map()";
+  return {ErrorKind::invalid_argument,
+          concat("map ", quote(map.name), " is of type ", map.kernel_type, ", not ", wanted),
+          concat("read it through ", reader)};
+}
+
+std::shared_ptr<detail::StreamSource> open_stream_source(const Object& object, RawMap map,
+                                                         const PerfBufferOptions& options,
+                                                         std::optional<size_t> record_size) {
+  const MapInfo& info = map.info();
+  if (info.kind == MapKind::perf_event_array) {
+    return detail::open_perf_buffer(std::move(map), record_size, options);
+  }
+  if (info.kind != MapKind::ring_buffer) throw wrong_kind_of_stream(info, "a ring or perf buffer");
+  if (options.ring_size) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("ring buffer ", quote(info.name), " got its size when it was loaded"),
+                "set it before then, with ObjectSpec::set_capacity()");
+  }
+  return detail::open_ring_buffer(object, std::move(map), record_size);
+}
+
+RawMap stream_map_of_kind(RawMap map, MapKind kind) {
+  if (map.info().kind == kind) return map;
+  throw wrong_kind_of_stream(map.info(),
+                             kind == MapKind::ring_buffer ? "a ring buffer" : "a perf buffer");
+}
+
+}  // namespace
+
+RawStream::RawStream(const Object& object, std::string_view map, const PerfBufferOptions& options)
+    : source_(open_stream_source(object, object.raw_map(map), options, std::nullopt)) {}
+
+RawStream::RawStream(const Object& object, std::string_view map, const PerfBufferOptions& options,
+                     MapKind kind, size_t record_size)
+    : source_(open_stream_source(object, stream_map_of_kind(object.raw_map(map), kind), options,
+                                 record_size)) {}
+
+const std::shared_ptr<detail::StreamSource>& RawStream::source() const {
+  if (source_) return source_;
+  throw Error(ErrorKind::invalid_argument, "this stream was moved from",
+              "use the one that it was moved to");
+}
+
+size_t RawStream::poll(std::chrono::milliseconds timeout, const Callback& callback) {
+  return source()->poll(timeout, callback);
+}
+
+int RawStream::fd() const { return source()->fd(); }
+
+void RawStream::refresh() { source()->refresh(); }
+
+Loss RawStream::loss() const { return source()->loss(); }
+
+std::vector<std::string> RawStream::notes() const { return source()->notes(); }
+
+struct StreamSet::Impl {
+  struct Member {
+    std::shared_ptr<detail::StreamSource> source;
+    RawStream::Callback callback;
+  };
+
+  sys::Poller poller;
+  std::deque<Member> members;  // A callback may add one.
+  size_t next = 0;
+};
+
+StreamSet::StreamSet() : impl_(std::make_unique<Impl>()) {}
+StreamSet::StreamSet(StreamSet&&) noexcept = default;
+StreamSet& StreamSet::operator=(StreamSet&&) noexcept = default;
+StreamSet::~StreamSet() = default;
+
+StreamSet::Impl& StreamSet::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this StreamSet was moved from",
+              "use the one that it was moved to");
+}
+
+StreamSet& StreamSet::add(const RawStream& stream, RawStream::Callback callback) {
+  Impl& self = impl();
+  const auto is_it = [&](const Impl::Member& member) { return member.source == stream.source(); };
+  if (std::any_of(self.members.begin(), self.members.end(), is_it)) {
+    throw Error(ErrorKind::invalid_argument,
+                quote(stream.source()->map().info().name) + " is in this StreamSet already",
+                "add each stream once: a record is delivered only once");
+  }
+  self.poller.add(stream.fd());
+  self.members.push_back({stream.source(), std::move(callback)});
+  return *this;
+}
+
+size_t StreamSet::poll(std::chrono::milliseconds timeout) {
+  Impl& self = impl();
+  return self.poller.wait_and_drain(timeout, [&] {
+    size_t count = 0;
+    // Each round starts where the last one stopped, so a callback that throws starves no other.
+    for (size_t turns = self.members.size(); turns > 0; --turns) {
+      const Impl::Member& member = self.members[self.next++ % self.members.size()];
+      count += member.source->poll(std::chrono::milliseconds{0}, member.callback);
+    }
+    return count;
+  });
+}
+
+int StreamSet::fd() const { return impl().poller.fd(); }
+
+void StreamSet::refresh() {
+  for (const Impl::Member& member : impl().members) member.source->refresh();
+}
+
+Loss StreamSet::loss() const {
+  Loss loss;
+  for (const Impl::Member& member : impl().members) loss += member.source->loss();
+  return loss;
+}
+
+}  // namespace perfhook::bpf

@@ -1,5 +1,5 @@
-#include <perfhook/bpf/stream.hpp>
 #include <poll.h>
+#include <perfhook/bpf/stream.hpp>
 
 #include "bpf/run_handler.hpp"
 #include "support/expect.hpp"
@@ -136,7 +136,8 @@ TYPED_TEST(EachStream, AProducerThatNeverStopsDoesNotKeepTheCaller) {
 TEST(Stream, NamesTheRightReaderForAMapOfAnotherKind) {
   const Sender sender;
   const Object& object = sender.object();
-  EXPECT_ERROR(RingBuffer<Message>(object, "per_cpu"), invalid_argument, "not a ring", "PerfBuffer");
+  EXPECT_ERROR(RingBuffer<Message>(object, "per_cpu"), invalid_argument, "not a ring",
+               "PerfBuffer");
   EXPECT_ERROR(PerfBuffer<Message>(object, "ring"), invalid_argument, "not a perf", "RingBuffer");
   EXPECT_ERROR(RawStream(object, "table"), invalid_argument, "of type array", "Object::map()");
   EXPECT_ERROR(RawStream(object, "rign"), not_found, "rign", "ring");

@@ -3,7 +3,9 @@
 namespace perfhook::cli {
 
 const std::vector<CommandSpec>& commands() {
-  static const std::vector<CommandSpec> every_command{};
+  static const std::vector<CommandSpec> every_command{
+      sample_command(),
+  };
   return every_command;
 }
 

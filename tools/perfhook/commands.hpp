@@ -4,4 +4,8 @@
 
 // Each is defined in the file or folder of its name, and listed in commands.cpp.
 
-namespace perfhook::cli {}  // namespace perfhook::cli
+namespace perfhook::cli {
+
+CommandSpec sample_command();
+
+}  // namespace perfhook::cli

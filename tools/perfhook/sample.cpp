@@ -1,0 +1,207 @@
+#include <perfhook/error.hpp>
+#include <perfhook/sampler.hpp>
+#include <perfhook/text.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "commands.hpp"
+#include "frame/collector.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+// A report is built in memory, so a longer run is written in parts.
+constexpr size_t most_samples_held = 100'000;
+
+std::vector<Event> sampled_group(const CommandLine& line) {
+  const std::string text = line.text("event").value();
+  const std::vector<std::vector<Event>> groups = Event::parse_groups(text);
+  if (groups.size() != 1) {
+    throw Error(ErrorKind::invalid_argument,
+                "--event names " + std::to_string(groups.size()) + " groups, and sample takes one",
+                "put the events in one pair of braces, with the one to sample first: '{A,B,C}'");
+  }
+  std::set<std::string> names;
+  for (const Event& event : groups.front()) {
+    if (!names.insert(event.name()).second) {
+      throw Error(ErrorKind::invalid_argument, "--event names " + quote(event.name()) + " twice",
+                  "leave one out, or give it a term such as /name=again/");
+    }
+  }
+  return groups.front();
+}
+
+Rate sampling_rate(const CommandLine& line, const Event& leader) {
+  const auto period = line.count("period");
+  const auto frequency = line.count("frequency");
+  if (period && frequency) {
+    throw Error(ErrorKind::invalid_argument, "--period and --frequency exclude each other",
+                "give exactly one");
+  }
+  if (period) return Rate::period(*period);
+  if (frequency) return Rate::frequency(*frequency);
+  if (const auto own = leader.rate()) return *own;
+  throw Error(ErrorKind::invalid_argument, "sample needs a period or a frequency",
+              "add -c N for every N of '" + leader.name() + "', or -F HZ");
+}
+
+// The kernel raises tracepoints and the scheduler's events in its own mode.
+bool happens_in_user_mode(const Event& event) {
+  const std::string& name = event.generic_name();
+  return event.counts_user() && event.kind() != EventKind::tracepoint &&
+         name != "context-switches" && name != "cpu-migrations" && name != "cgroup-switches";
+}
+
+class SampleCollector final : public Collector {
+ public:
+  SampleCollector(const CommandLine& line, const Target& target)
+      : events_(sampled_group(line)),
+        sampler_(open_as_permitted(sampling_rate(line, events_.front()),
+                                   {.target = target,
+                                    .ring_size = line.size("ring-size", {.most = 1U << 30}),
+                                    .time_ordered = true,
+                                    .batch_wakeups = true})),
+        streaming_(line.format().name == "text" && !line.has("output")) {
+    sampler_.enable();
+  }
+
+  [[nodiscard]] std::string subject() const override {
+    const size_t members = events_.size() - 1;
+    if (members == 0) return events_.front().name();
+    return events_.front().name() + " and " + std::to_string(members) + " more";
+  }
+
+  [[nodiscard]] std::vector<int> fds() const override { return {sampler_.fd()}; }
+
+  std::vector<Table> pump() override {
+    sampler_.poll(std::chrono::milliseconds{0}, [this](const Sample& sample) { hold(sample); });
+    if (!streaming_ && tids_.size() > most_samples_held) {
+      streaming_ = true;
+      notes_.push_back("more than " + std::to_string(most_samples_held) +
+                       " samples have come, so they are written as a series of reports");
+    }
+    return streaming_ ? read() : std::vector<Table>{};
+  }
+
+  void refresh() override { sampler_.refresh(); }
+
+  void stop() override {
+    sampler_.disable();
+    stopped_ = true;
+  }
+
+  std::vector<Table> read() override {
+    std::vector<Table> tables(1);
+    Table& table = tables.front();
+    table.name = "samples";
+    table.measure = Measure::record;
+    table.specimen = row(0, 0, std::vector<uint64_t>(events_.size()));
+    table.rows.reserve(tids_.size());
+    for (size_t i = 0; i < tids_.size(); ++i) {
+      table.rows.push_back(
+          row(reported_++, tids_[i], std::span{increases_}.subspan(i * events_.size())));
+    }
+    tids_.clear();
+    increases_.clear();
+    return tables;
+  }
+
+  Loss loss() override { return sampler_.loss(); }
+
+  std::vector<std::string> notes() override {
+    std::vector<std::string> notes = notes_;
+    for (std::string& note : sampler_.notes()) notes.push_back(std::move(note));
+    if (stopped_ && reported_ == 0) {
+      notes.push_back("no samples: '" + events_.front().name() +
+                      "' never completed a period; try a shorter one or a longer run");
+    }
+    return notes;
+  }
+
+  std::string progress() override {
+    return streaming_ ? "" : std::to_string(reported_ + tids_.size()) + " samples";
+  }
+
+ private:
+  [[nodiscard]] Sampler open(Rate rate, SamplerOptions options) const {
+    options.members.assign(events_.begin() + 1, events_.end());
+    return {events_.front(), rate, options};
+  }
+
+  Sampler open_as_permitted(Rate rate, const SamplerOptions& options) {
+    try {
+      return open(rate, options);
+    } catch (const Error& refusal) {
+      if (refusal.kind() != ErrorKind::not_permitted ||
+          !std::all_of(events_.begin(), events_.end(), happens_in_user_mode)) {
+        throw;
+      }
+    }
+    for (Event& event : events_) {
+      if (!event.counts_kernel()) continue;
+      notes_.push_back("'" + event.name() + "' leaves out kernel mode, which is not permitted");
+      event = event.user_only();
+    }
+    return open(rate, options);
+  }
+
+  void hold(const Sample& sample) {
+    tids_.push_back(sample.tid());
+    if (events_.size() == 1) increases_.push_back(sample.period());
+    increases_.insert(increases_.end(), sample.deltas().begin(), sample.deltas().end());
+  }
+
+  [[nodiscard]] Row row(uint64_t index, int tid, std::span<const uint64_t> increases) const {
+    Value::Record values;
+    values.reserve(events_.size());
+    for (size_t i = 0; i < events_.size(); ++i) values.push_back({events_[i].name(), increases[i]});
+    return {Value::Record{{"index", index}, {"tid", tid}}, std::move(values)};
+  }
+
+  std::vector<Event> events_;
+  std::vector<std::string> notes_;
+  Sampler sampler_;
+  bool streaming_;
+  bool stopped_ = false;
+  uint64_t reported_ = 0;
+  std::vector<int> tids_;
+  std::vector<uint64_t> increases_;
+};
+
+}  // namespace
+
+CommandSpec sample_command() {
+  return {
+      .name = "sample",
+      .summary = "Show how much other counters rose each time one reaches N",
+      .description =
+          "Each time the first event of the group completes a period, one row gives every event's "
+          "increase since the previous sample. A thread or process is counted thread by thread. A "
+          "cgroup or the whole system is counted CPU by CPU, and tid is then the thread that ran "
+          "at the end of the window.",
+      .examples = {{"Instructions and cache misses in each million cycles",
+                    "perfhook sample -e '{cycles,instructions,cache-misses}' -c 1M -- ./app"},
+                   {"Page faults in each 10 ms that a process runs",
+                    "perfhook sample -e '{task-clock,page-faults}' -F 100 -p 1234"}},
+      .options = {{.name = "event",
+                   .letter = 'e',
+                   .value_name = "GROUP",
+                   .help = "The event to sample, then those to read: '{A,B,C}'",
+                   .required = true},
+                  {.name = "period",
+                   .letter = 'c',
+                   .value_name = "N",
+                   .help = "Take a sample every N of the first event"},
+                  {.name = "frequency",
+                   .letter = 'F',
+                   .value_name = "HZ",
+                   .help = "Take about HZ samples a second instead"},
+                  {.name = "ring-size",
+                   .value_name = "SIZE",
+                   .help = "Room for unread samples on each CPU (default 512K)"}},
+      .cures = {{Loss::Kind::ring_lost, "raise --ring-size, or sample less often"}},
+      .collect = make_collector<SampleCollector>};
+}
+
+}  // namespace perfhook::cli

@@ -48,8 +48,13 @@ mirror() {
 apt_sources() {
   local main security options='[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]'
   main=$(main_mirror)
-  echo "deb $options $main $1 main"
   security=$(mirror Debian-Security bookworm-security)
+  if [[ $1 == *-security ]]; then
+    # A tree from debootstrap lists no such source. Mirrors keep it beside the main archive.
+    echo "deb $options ${security:-${main%/}-security} $1 main"
+    return
+  fi
+  echo "deb $options $main $1 main"
   if [[ $1 == bookworm && $security ]]; then echo "deb $options $security $1-security main"; fi
 }
 

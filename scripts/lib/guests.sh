@@ -11,7 +11,7 @@ select_guest() {
   local suite=bookworm series=
   case $1 in
     arm64-6.1 | x86-6.1) ;;
-    arm64-6.12 | x86-6.12) series=-6.12 ;;
+    arm64-6.12 | x86-6.12) suite=bookworm-security series=-6.12 ;;
     x86-5.10) suite=bullseye ;;
     *) die "there is no guest '$1'; the guests are ${guests[*]}" ;;
   esac

@@ -144,6 +144,12 @@ class OpenDiagnosis {
                      "use a software event such as 'cpu-clock'; a virtual machine needs PMU "
                      "passthrough for hardware events");
     }
+    // Without an init system's help, the implicit controller never reaches the root's children.
+    if (failure_.target.kind() == Target::Kind::cgroup && !needs_core_pmu()) {
+      return because(ErrorKind::not_supported, "the cgroup is gone or has no perf_event controller",
+                     "enable any controller to bring it in: write '+pids' to the root cgroup's "
+                     "cgroup.subtree_control");
+    }
     return because(
         ErrorKind::not_supported,
         needs_core_pmu() ? "this CPU's PMU has no such event" : "this kernel has no such event",

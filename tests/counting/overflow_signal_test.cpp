@@ -64,22 +64,40 @@ bool kernel_has_exec_bits() {
   }
 }
 
-TEST(OverflowSignalLive, ComesOnceAtTheNthEventAndEachArmStartsOver) {
+// The tests leave room for the faults of their own code.
+Event user_faults() { return events::page_faults().user_only(); }
+
+TEST(OverflowSignalLive, ComesOnceAndEachArmStartsOver) {
   const Catcher caught{SIGRTMIN};
-  OverflowSignal budget{getppid_calls(), 100, {.signal = SIGRTMIN}};
-  call_getppid(500);
+  OverflowSignal budget{user_faults(), 1000, {.signal = SIGRTMIN}};
+  touch_pages(1500);
   budget.arm();
-  call_getppid(60);
+  touch_pages(600);
   budget.arm();
+  touch_pages(600);
+  EXPECT_EQ(caught.signals, 0);
+  touch_pages(3000);
+  EXPECT_EQ(caught.signals, 1);
+  EXPECT_TRUE(budget.sent(caught.last));
+  EXPECT_FALSE(OverflowSignal(user_faults(), 1, {.signal = SIGRTMIN}).sent(caught.last));
+}
+
+TEST(OverflowSignalLive, ComesAtExactlyTheNthHitOfATracepointOrIsRefused) {
+  const Catcher caught{SIGRTMIN};
+  std::optional<OverflowSignal> budget;
+  try {
+    budget.emplace(getppid_calls(), 100, OverflowSignalOptions{.signal = SIGRTMIN});
+  } catch (const Error& error) {
+    EXPECT_FALSE(kernel_has_exec_bits()) << "of the kernels tested, only the oldest signals early";
+    EXPECT_TRUE(contains(error.what(), "would signal at the first"));
+    return;
+  }
+  budget->arm();
   call_getppid(99);
   EXPECT_EQ(caught.signals, 0);
   call_getppid(1);
   // The kernel sends it from an interrupt that it raises for the purpose.
   while (caught.signals == 0) sched_yield();
-  EXPECT_TRUE(budget.sent(caught.last));
-  EXPECT_FALSE(OverflowSignal(getppid_calls(), 1, {.signal = SIGRTMIN}).sent(caught.last));
-  call_getppid(500);
-  EXPECT_EQ(caught.signals, 1);
 }
 
 TEST(OverflowSignalLive, RepeatsUntilTheHandlerDisarmsIt) {
@@ -115,9 +133,9 @@ TEST(OverflowSignalLive, GoesToTheChosenThread) {
     while (caught.signals == 0) usleep(1000);
   }};
   const int chosen = tid.get_future().get();
-  OverflowSignal budget{getppid_calls(), 10, {.signal = SIGRTMIN, .receiver = chosen}};
+  OverflowSignal budget{user_faults(), 1000, {.signal = SIGRTMIN, .receiver = chosen}};
   budget.arm();
-  call_getppid(10);
+  touch_pages(1100);
   receiver.join();
   EXPECT_EQ(caught.thread, chosen);
 }
@@ -148,29 +166,29 @@ TEST(OverflowSignalLive, SynchronousTrapComesWhereTheKernelHasIt) {
   const Catcher caught{SIGTRAP};
   const OverflowSignalOptions options{.repeat = true, .synchronous = true};
   if (!kernel_has_exec_bits()) {
-    EXPECT_ERROR(OverflowSignal(getppid_calls(), 10, options), not_supported, "SIGTRAP", "5.13");
+    EXPECT_ERROR(OverflowSignal(user_faults(), 1000, options), not_supported, "SIGTRAP", "5.13");
     return;
   }
-  OverflowSignal trap{getppid_calls(), 10, options};
+  OverflowSignal trap{user_faults(), 1000, options};
   trap.arm();
-  call_getppid(30);
+  touch_pages(3100);
   EXPECT_EQ(caught.signals, 3);
   EXPECT_TRUE(trap.sent(caught.last));
 }
 
 TEST(OverflowSignalLive, EndsWithItsObjectButNotWithAForkedCopy) {
   const Catcher caught{SIGRTMIN};
-  std::optional<OverflowSignal> tick{std::in_place, getppid_calls(), 10,
+  std::optional<OverflowSignal> tick{std::in_place, user_faults(), 1000,
                                      OverflowSignalOptions{.signal = SIGRTMIN, .repeat = true}};
   tick->arm();
   in_child([&] { tick.reset(); });
-  call_getppid(10);
+  touch_pages(1100);
   while (caught.signals == 0) sched_yield();
 
   const pid_t holder = fork();
   if (holder == 0) pause();
   tick.reset();
-  call_getppid(100);
+  touch_pages(3000);
   kill(holder, SIGKILL);
   waitpid(holder, nullptr, 0);
   EXPECT_EQ(caught.signals, 1);
@@ -178,10 +196,10 @@ TEST(OverflowSignalLive, EndsWithItsObjectButNotWithAForkedCopy) {
 
 TEST(OverflowSignalLive, DoesNotKillTheProgramAfterAnExec) {
   in_child([] {
-    OverflowSignal tick{getppid_calls(), 10, {.signal = SIGRTMIN, .repeat = true}};
+    OverflowSignal tick{user_faults(), 1000, {.signal = SIGRTMIN, .repeat = true}};
     tick.arm();
     const std::string program = asset("workload");
-    execl(program.c_str(), program.c_str(), "getppid", "100", nullptr);
+    execl(program.c_str(), program.c_str(), "touch", "3000", nullptr);
     FAIL() << "cannot exec";
   });
 }

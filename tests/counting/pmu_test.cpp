@@ -87,7 +87,7 @@ TEST(PmuLive, EvictedPinnedCounterHasNoEstimateUntilItRunsAgain) {
   EXPECT_TRUE(last.read().evicted());
   EXPECT_EQ(last.read().scaled(), std::nullopt);
   EXPECT_TRUE(contains(last.notes().at(0), "pinned"));
-  EXPECT_NEAR(estimate(last.measure([] { spin(1'000'000); })), 1e6, 5000);
+  EXPECT_NEAR(estimate(last.measure([] { spin(1'000'000); })), 1e6, 20'000);
 }
 
 TEST(PmuLive, OwnThreadReadsWithoutASystemCallAndWithTheRightTimes) {

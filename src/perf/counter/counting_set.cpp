@@ -60,7 +60,8 @@ std::vector<EventRequest> CountingSet::make_requests(const CounterOptions& optio
   for (size_t i = 0; i < events_.size(); ++i) {
     const auto configure = [this, i, own, adjust = options.adjust_attr](perf_event_attr& attr) {
       const Event& event = events_[i];
-      if (events_.size() > 1) attr.read_format |= PERF_FORMAT_GROUP;
+      // On Linux 5.10, a member that hotplug has cut loose would still read as its leader's group.
+      if (i == 0 && events_.size() > 1) attr.read_format |= PERF_FORMAT_GROUP;
       if (own && event.needs_hardware_pmu()) UserPage::request(attr);
       if (event.kind() == EventKind::breakpoint) {
         place_breakpoint(attr, EventSpec::of(event).encodings.front());

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <perfhook/error.hpp>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
@@ -24,6 +25,32 @@ uint64_t trap_data(const siginfo_t& info) {
   return data;
 }
 
+// Some kernels start a tracepoint's period only when it first overflows, which it then does at the
+// first hit (perf_trace_add). An event that may overflow once shows this by stopping early.
+bool tracepoints_overflow_at_first_hit() {
+  constexpr uint64_t calls = 20;
+  try {
+    const Event event = events::tracepoint("syscalls", "sys_enter_getsid").user_only();
+    EventSet trial{{{event, Rate::period(1000)}}, Target{}};
+    OpenSlot& slot = trial.slots().front();
+    if (sys::perf_ioctl(slot.fd(), PERF_EVENT_IOC_REFRESH, 1) != 0) return false;
+    for (uint64_t i = 0; i < calls; ++i) ::getsid(0);
+    return slot.read().front().value < calls;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void require_whole_first_period(const SignalPlan& plan) {
+  if (plan.event.kind() != EventKind::tracepoint || plan.period.value() == 1) return;
+  static const bool too_early = tracepoints_overflow_at_first_hit();
+  if (!too_early) return;
+  throw Error(ErrorKind::not_supported,
+              concat("cannot signal after ", plan.period.value(), " hits of ",
+                     quote(plan.event.name()), ": this kernel would signal at the first"),
+              "update the kernel, or signal at every hit and count them in the handler");
+}
+
 class OverflowSource final : public SignalSource {
  public:
   explicit OverflowSource(SignalPlan plan) : plan_(std::move(plan)) {
@@ -31,7 +58,7 @@ class OverflowSource final : public SignalSource {
       open();
     } catch (const Error& error) {
       // Linux 5.13 brought remove_on_exec and sigtrap together. Any other cause shows again here.
-      if (error.code().value() != EINVAL) throw;
+      if (error.code().value() != EINVAL && error.code().value() != E2BIG) throw;
       has_exec_bits_ = false;
       open();
       if (!plan_.synchronous) return;
@@ -134,6 +161,7 @@ class OverflowSource final : public SignalSource {
 }  // namespace
 
 std::unique_ptr<SignalSource> open_overflow_source(SignalPlan plan) {
+  require_whole_first_period(plan);
   return std::make_unique<OverflowSource>(std::move(plan));
 }
 

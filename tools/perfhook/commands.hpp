@@ -7,5 +7,6 @@
 namespace perfhook::cli {
 
 CommandSpec sample_command();
+CommandSpec stat_command();
 
 }  // namespace perfhook::cli

@@ -1,6 +1,6 @@
 #include <fcntl.h>
-#include <perfhook/error.hpp>
 #include <unistd.h>
+#include <perfhook/error.hpp>
 
 #include <atomic>
 #include <cerrno>

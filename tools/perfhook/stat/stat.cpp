@@ -1,0 +1,129 @@
+#include <perfhook/error.hpp>
+#include <perfhook/suggest.hpp>
+
+#include <algorithm>
+
+#include "commands.hpp"
+#include "frame/collector.hpp"
+#include "stat/counts_view.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+constexpr size_t most_stat_events = 4096;
+
+std::vector<std::vector<Event>> events_asked_for(const CommandLine& line, const Target& target) {
+  if (!line.has("event")) return default_events(target);
+  std::vector<std::vector<Event>> groups;
+  size_t events = 0;
+  for (const std::string& text : line.all("event")) {
+    for (std::vector<Event>& group : Event::parse_groups(text)) {
+      events += group.size();
+      groups.push_back(std::move(group));
+    }
+    if (events > most_stat_events) {
+      throw Error(ErrorKind::invalid_argument,
+                  "stat counts at most " + with_commas(most_stat_events) + " events at once",
+                  "name fewer, or narrow the pattern");
+    }
+  }
+  return groups;
+}
+
+std::vector<std::string> fields_asked_for(const CommandLine& line) {
+  const std::vector<std::string> known{"cpu"};
+  std::vector<std::string> fields = line.list("by");
+  for (const std::string& field : fields) {
+    if (std::find(known.begin(), known.end(), field) == known.end()) {
+      throw Error(ErrorKind::invalid_argument, "stat cannot count by " + quote(field),
+                  suggest(field, known, "the keys are " + join(known)));
+    }
+    if (std::count(fields.begin(), fields.end(), field) > 1) {
+      throw Error(ErrorKind::invalid_argument, "--by names " + quote(field) + " twice",
+                  "name each key once");
+    }
+  }
+  return fields;
+}
+
+class StatCollector final : public Collector {
+ public:
+  StatCollector(const CommandLine& line, const Target& target)
+      : fields_(fields_asked_for(line)), is_system_(target.kind() == Target::Kind::system) {
+    const bool by_cpu = !fields_.empty();
+    plan_ = open_what_counts(events_asked_for(line, target), {target, by_cpu});
+    source_ = count_directly(std::move(plan_.groups), target, by_cpu);
+  }
+
+  [[nodiscard]] std::string subject() const override {
+    const auto is_counted = [](const PlannedEvent& event) { return event.position.has_value(); };
+    return counted(std::count_if(plan_.events.begin(), plan_.events.end(), is_counted), "event");
+  }
+
+  void refresh() override { source_->refresh(); }
+  void stop() override { source_->stop(); }
+  Loss loss() override { return source_->loss(); }
+
+  std::vector<Table> read() override {
+    tallies_ = source_->drain();
+    std::vector<Table> tables;
+    tables.push_back(counters_table(plan_.events, tallies_));
+    Tally blank;
+    for (const std::string& field : fields_) blank.key.push_back({field});
+    const PlannedEvent any{plan_.events.front().event};
+    tables.front().specimen = counters_table({&any, 1}, {&blank, 1}).rows.front();
+    return tables;
+  }
+
+  std::vector<std::string> notes() override {
+    std::vector<std::string> notes = plan_.notes;
+    for (std::string& note : source_->notes()) notes.push_back(std::move(note));
+    return notes;
+  }
+
+  std::optional<std::string> render(const Report& report, std::string_view /*format*/,
+                                    const Style& style) override {
+    if (!fields_.empty()) return draw_breakdown(plan_.events, fields_, tallies_, style);
+    return draw_totals(plan_.events, tallies_.at(0), {report.elapsed, is_system_}, style);
+  }
+
+ private:
+  std::vector<std::string> fields_;
+  bool is_system_;
+  EventPlan plan_;
+  std::unique_ptr<CountSource> source_;
+  std::vector<Tally> tallies_;
+};
+
+}  // namespace
+
+CommandSpec stat_command() {
+  return {
+      .name = "stat",
+      .summary = "Count events, with derived ratios",
+      .description =
+          "Counts perf events for a command, a process, a cgroup or the whole system. The default "
+          "events are CPU time, context switches, migrations, page faults, cycles, instructions, "
+          "branches and branch misses.\n\n"
+          "Events in braces are counted over exactly the same time. With more hardware events "
+          "than counters they take turns: a count is then an estimate, shown with the share of the "
+          "time that it covers. An event that this machine lacks is reported as not supported, "
+          "while the others count.",
+      .examples = {{"Count the default events of a command", "perfhook stat -- make"},
+                   {"Watch a process's IPC each second",
+                    "perfhook stat -e '{cycles,instructions}' -p 1234 -I 1s"},
+                   {"Count each CPU's context switches",
+                    "perfhook stat -e context-switches --by cpu -d 10s"}},
+      .options = {{.name = "event",
+                   .letter = 'e',
+                   .value_name = "EVENTS",
+                   .help = "What to count, as in 'cycles:u,{branches,branch-misses}'",
+                   .repeatable = true},
+                  {.name = "by",
+                   .value_name = "KEY,...",
+                   .help = "Count apart for each cpu",
+                   .repeatable = true}},
+      .collect = make_collector<StatCollector>};
+}
+
+}  // namespace perfhook::cli

@@ -32,6 +32,24 @@ struct pid {
   struct upid numbers[1];
 };
 
+struct kernfs_node {
+  __u64 id;
+};
+
+struct cgroup_subsys_state {
+  struct cgroup* cgroup;
+  struct cgroup_subsys_state* parent;
+};
+
+struct cgroup {
+  struct cgroup_subsys_state self;
+  struct kernfs_node* kn;
+};
+
+struct css_set {
+  struct cgroup* dfl_cgrp;
+};
+
 struct mm_struct;
 
 struct task_struct {
@@ -42,8 +60,13 @@ struct task_struct {
   struct task_struct* real_parent;
   struct task_struct* group_leader;
   struct pid* thread_pid;
+  struct css_set* cgroups;
   __u64 start_time;
   char comm[TASK_COMM_LEN];
+};
+
+struct bpf_iter__task {
+  struct task_struct* task;
 };
 
 #pragma clang attribute pop

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/event.hpp>
+#include <perfhook/target.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace perfhook::bpf {
+
+/// Any place where a handler can run, read from text. docs/probes.md has the syntax.
+///
+///     auto attached = Hook::parse("kretprobe:vfs_read").attach(object, "on_done", target);
+class Hook {
+ public:
+  /// More kinds may be added.
+  enum class Kind {
+    event,           ///< The overflow of event().
+    tracepoint,      ///< category() and name().
+    raw_tracepoint,  ///< name().
+    kprobe,          ///< name(), with any "+OFFSET".
+    syscall,         ///< name().
+    uprobe,          ///< path() and name(), with any "+OFFSET".
+    usdt,            ///< path(), the provider as category(), and name().
+    /// Chosen by the handler's section when it was loaded. category() is "fentry", "fexit",
+    /// "tp_btf", "lsm" or the like, and name() its target.
+    bound,
+  };
+
+  /// Whether the place exists may show only in attach().
+  [[nodiscard]] static Hook parse(std::string_view text);
+  /// The hook that a handler's SEC() names, in libbpf's syntax. Empty for one that names none, such
+  /// as "perf_event", "kprobe" or "xdp".
+  [[nodiscard]] static std::optional<Hook> from_section(std::string_view section);
+
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  /// Whether it is the return of a kprobe, syscall or uprobe.
+  [[nodiscard]] bool is_return() const noexcept { return is_return_; }
+  /// Each is empty for a kind that has no such part.
+  [[nodiscard]] const std::optional<Event>& event() const noexcept { return event_; }
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+  [[nodiscard]] const std::string& category() const noexcept { return category_; }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// The form that parse() reads.
+  [[nodiscard]] std::string to_string() const;
+
+  /// The entry or the return of the same function or system call. They throw for other kinds.
+  [[nodiscard]] Hook on_entry() const;
+  [[nodiscard]] Hook on_return() const;
+  /// The same hook, allowed even where it may crash the target: see Uprobe::force().
+  [[nodiscard]] Hook forced() const;
+
+  /// As the kind's own builder does. An empty `handler` is the only one of the right type.
+  [[nodiscard]] Attachment attach(const Object& object, const std::string& handler,
+                                  const Target& target) const;
+
+ private:
+  Hook(Kind kind, bool is_return) : kind_(kind), is_return_(is_return) {}
+
+  /// Takes what follows the prefix. False if a part is missing.
+  [[nodiscard]] bool read_parts(std::string_view parts, char tracepoint_separator);
+
+  Kind kind_;
+  bool is_return_;
+  bool is_forced_ = false;
+  std::optional<Event> event_;
+  std::string path_;
+  std::string category_;
+  std::string name_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,164 @@
+#include "bpf/gate/gate.hpp"
+
+#include <bpf/bpf.h>
+#include <gate.skel.h>
+
+#include "base/text.hpp"
+#include "bpf/gate/built_in.hpp"
+#include "bpf/gate/program.hpp"
+#include "bpf/probe/usdt_layout.hpp"
+#include "sys/bpf_link.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::quote;
+
+enum class GateForm { plain, shield, usdt };
+
+uint32_t attach_btf_id_of(int program) {
+  bpf_prog_info info{};
+  uint32_t size = sizeof info;
+  bpf_obj_get_info_by_fd(program, &info, &size);
+  return info.attach_btf_id;
+}
+
+// A program that is bound to its hook at load needs a gate that is bound to the same.
+void bind_gate_like(bpf_program* gate, const Handler& handler) {
+  const LibbpfLog log;
+  const std::string hook{section_target(handler.info.section)};
+  if (const int result = bpf_program__set_attach_target(gate, 0, hook.c_str()); result != 0) {
+    throw built_in_failure(-result, "cannot aim a gate at " + quote(hook), log.reason());
+  }
+}
+
+BuiltIn<gate_bpf> load_gate(GateForm form, const Scope& scope, const Handler& handler,
+                            uint32_t attach_type, const GateOptions& options) {
+  BuiltIn<gate_bpf> gate{"the gate for handler " + quote(handler.info.name)};
+  bpf_program* const program = form == GateForm::plain    ? gate->progs.perfhook_gate
+                               : form == GateForm::shield ? gate->progs.perfhook_shield
+                                                          : gate->progs.perfhook_usdt;
+  bpf_program* other = nullptr;
+  bpf_object__for_each_program(other, gate->obj) {
+    bpf_program__set_autoload(other, other == program);
+  }
+  // The kernel lets a program tail-call only its own type and, lately, its own attach type.
+  bpf_program__set_type(program, bpf_program__type(handler.program));
+  bpf_program__set_expected_attach_type(program, static_cast<bpf_attach_type>(attach_type));
+  if (handler.info.kind == HandlerKind::tracing) bind_gate_like(program, handler);
+
+  scope.share_with(gate->obj);
+  gate->rodata->checks = scope.checks();
+  gate->rodata->verdict = handler.info.kind == HandlerKind::tracepoint ? 1 : 0;
+  if (form == GateForm::usdt) {
+    reuse_map(gate->maps.usdt_sites, options.usdt_sites);
+    gate->rodata->usdt_layout = options.usdt_layout;
+    gate->rodata->ip_offset = program_counter_offset;
+  } else {
+    bpf_map__set_autocreate(gate->maps.usdt_sites, false);
+  }
+  gate.load();
+  return gate;
+}
+
+}  // namespace
+
+struct Gate::Impl {
+  std::shared_ptr<const Scope> scope;
+  std::optional<BuiltIn<gate_bpf>> skeleton;
+  int fd = -1;
+  std::vector<std::string> notes;
+
+  [[nodiscard]] auto& globals() const { return *(*skeleton)->bss; }
+};
+
+std::optional<std::string> Gate::obstacle(const Handler& handler) {
+  if (is_sleepable(handler)) return "it is sleepable, and such a program cannot be tail-called";
+  if (handler.info.kind == HandlerKind::other) {
+    return "its program type, " + handler.info.kernel_type + ", is not one that traces tasks";
+  }
+  if (handler.info.kind != HandlerKind::tracing) return std::nullopt;
+  const std::string_view kind = section_kind(handler.info.section);
+  if (kind != "fentry" && kind != "fexit" && kind != "tp_btf") {
+    return "the kernel acts on what a program of section " + quote(kind) + " does";
+  }
+  if (section_target(handler.info.section).empty()) return "its section does not name its hook";
+  return std::nullopt;
+}
+
+Gate::Gate(std::shared_ptr<const Scope> scope, const Handler& handler, const GateOptions& options)
+    : impl_(std::make_unique<Impl>()) {
+  const std::string name = "handler " + quote(handler.info.name);
+  if (const auto reason = obstacle(handler)) {
+    throw Error(ErrorKind::not_supported, name + " cannot be given a scope, because " + *reason,
+                "attach it to the whole system, and filter inside it");
+  }
+  impl_->scope = std::move(scope);
+  const bool is_copy = options.copy >= 0;
+  const uint32_t attach_type = is_copy ? options.copy_attach_type : attach_type_of(handler);
+  const auto load = [&](GateForm form) {
+    impl_->skeleton = load_gate(form, *impl_->scope, handler, attach_type, options);
+  };
+
+  // A 0 from a tracepoint's program hides the hit from every perf user of that tracepoint, and up
+  // to Linux 6.12 a 1 from a multi-uprobe's program asks the kernel to remove the probe.
+  const bool is_tracepoint = handler.info.kind == HandlerKind::tracepoint;
+  if (is_tracepoint || attach_type == sys::uprobe_multi_attach_type) {
+    try {
+      load(GateForm::shield);
+    } catch (const Error& refusal) {
+      // Tail calls from subprograms came to arm64 in Linux 6.0, and need the BPF compiler.
+      if (!is_tracepoint || refusal.kind() != ErrorKind::not_supported) throw;
+      load(GateForm::plain);
+      impl_->notes.push_back("This kernel gives " + name +
+                             " the last word: where it returns 0, other perf users of the "
+                             "tracepoint miss that hit.");
+    }
+  } else {
+    load(options.usdt_sites >= 0 ? GateForm::usdt : GateForm::plain);
+  }
+
+  const auto& skeleton = *impl_->skeleton;
+  bpf_program* program = nullptr;
+  bpf_object__for_each_program(program, skeleton->obj) {
+    if (bpf_program__autoload(program)) impl_->fd = bpf_program__fd(program);
+  }
+  if (attach_btf_id_of(impl_->fd) != attach_btf_id_of(handler.fd)) {
+    throw Error(ErrorKind::not_supported, name + " was loaded for another hook than its section's",
+                "name the hook in its section, as in SEC(\"fentry/vfs_read\")");
+  }
+  const uint32_t first = 0;
+  const int callee = is_copy ? options.copy : handler.fd;
+  if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.handler), &first, &callee, BPF_ANY) != 0) {
+    throw built_in_failure(errno, "cannot put " + name + " behind a gate");
+  }
+}
+
+Gate::Gate(Gate&&) noexcept = default;
+Gate& Gate::operator=(Gate&&) noexcept = default;
+
+Gate::~Gate() = default;
+
+int Gate::fd() const noexcept { return impl_->fd; }
+
+void Gate::set_open(bool open) noexcept {
+  __atomic_store_n(&impl_->globals().is_open, open ? 1 : 0, __ATOMIC_SEQ_CST);
+}
+
+Loss Gate::loss() const {
+  return impl_->scope->loss().add(
+      Loss::Kind::handler_skipped,
+      __atomic_load_n(&impl_->globals().unplaced_sites, __ATOMIC_RELAXED));
+}
+
+std::vector<std::string> Gate::notes() const {
+  std::vector<std::string> notes = impl_->scope->notes();
+  notes.insert(notes.end(), impl_->notes.begin(), impl_->notes.end());
+  if (__atomic_load_n(&impl_->globals().unplaced_sites, __ATOMIC_RELAXED) != 0) {
+    notes.emplace_back(
+        "The handler's table of USDT addresses is full; define a larger BPF_USDT_MAX_IP_CNT.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "bpf/object/access.hpp"
+#include "sys/fd.hpp"
+
+// How a handler was loaded, which decides what may stand before it and where it may be attached.
+namespace perfhook::bpf::detail {
+
+/// The KIND of SEC("KIND/TARGET"), without a leading '?'.
+std::string_view section_kind(std::string_view section);
+/// Its TARGET; empty if it has none.
+std::string_view section_target(std::string_view section);
+
+uint32_t attach_type_of(const Handler& handler);
+bool is_sleepable(const Handler& handler);
+
+/// The same instructions on the same maps, loaded again for another attach type. The kernel fixes
+/// at load whether a probe's program is for single probes or for one link with many.
+sys::Fd copy_handler(const Object& object, const Handler& handler, uint32_t attach_type);
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,209 @@
+#include "bpf/gate/scope.hpp"
+
+#include <bpf/bpf.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <tracker.skel.h>
+
+#include "../../../bpf/scope_state.h"
+#include "base/text.hpp"
+#include "bpf/gate/built_in.hpp"
+#include "sys/bpf_link.hpp"
+#include "sys/cgroup.hpp"
+#include "sys/failure.hpp"
+#include "sys/tasks.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::concat;
+
+sys::Fd create_scope_map(bpf_map_type type, const char* name, size_t value_size, uint32_t entries) {
+  const LibbpfLog quiet;
+  sys::Fd map{bpf_map_create(type, name, sizeof(uint32_t), static_cast<uint32_t>(value_size),
+                             entries, nullptr)};
+  if (!map) throw built_in_failure(errno, "cannot create the maps of a scope");
+  return map;
+}
+
+void fill_scope_map(const sys::Fd& map, const void* value) {
+  const uint32_t first = 0;
+  if (bpf_map_update_elem(map.get(), &first, value, BPF_ANY) != 0) {
+    throw sys::failure(errno, "cannot fill the maps of a scope");
+  }
+}
+
+void enter_scope_cpus(const CpuSet& cpus, perfhook_scope_state& state) {
+  const CpuSet possible = CpuSet::possible();
+  if (const CpuSet absent = cpus - possible; !absent.empty()) {
+    throw Error(ErrorKind::not_found, "this machine has no CPU " + absent.to_string(),
+                "its CPUs are " + possible.to_string());
+  }
+  for (const int cpu : cpus) state.cpus[cpu % PERFHOOK_CPU_LIMIT / 64] |= uint64_t{1} << cpu % 64;
+}
+
+sys::Fd hook_tracker(const char* tracepoint, const bpf_program* program) {
+  sys::Fd link = sys::link_raw_tracepoint(bpf_program__fd(program), tracepoint);
+  if (!link) throw built_in_failure(errno, concat("cannot follow tasks through ", tracepoint));
+  return link;
+}
+
+}  // namespace
+
+std::shared_ptr<const Scope> Scope::of(const Target& target) {
+  const auto make = [&] { return std::shared_ptr<const Scope>(new Scope(target)); };
+  if (target.kind() != Target::Kind::process) return make();
+
+  static std::mutex lock;
+  static std::vector<std::weak_ptr<const Scope>> trees;
+  const std::lock_guard held{lock};
+  std::erase_if(trees, [](const auto& tree) { return tree.expired(); });
+  for (const auto& known : trees) {
+    if (auto tree = known.lock(); tree && tree->stands_for(target)) return tree;
+  }
+  auto tree = make();
+  trees.push_back(tree);
+  return tree;
+}
+
+Scope::Scope(Target target) : target_(std::move(target)), opener_(::getpid()) {
+  perfhook_scope_state state{};
+  if (target_.cpus()) {
+    checks_ |= PERFHOOK_CHECK_CPU;
+    enter_scope_cpus(*target_.cpus(), state);
+  }
+  if (target_.starts_at_exec()) checks_ |= PERFHOOK_CHECK_EXEC;
+  switch (target_.kind()) {
+    case Target::Kind::thread:
+      checks_ |= PERFHOOK_CHECK_THREAD;
+      state.wanted_id = target_.id() != 0 ? target_.id() : ::gettid();
+      break;
+    case Target::Kind::process:
+      checks_ |= PERFHOOK_CHECK_TREE;
+      state.wanted_id = target_.id();
+      marks_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "perfhook_marks", sizeof(uint64_t),
+                                PERFHOOK_MARK_WORDS);
+      break;
+    case Target::Kind::cgroup: {
+      checks_ |= PERFHOOK_CHECK_CGROUP;
+      const sys::Fd folder = sys::open_cgroup(target_.cgroup_path(), sys::CgroupHierarchy::unified);
+      const int descriptor = folder.get();
+      struct stat status {};
+      if (::fstat(descriptor, &status) != 0) {
+        throw sys::failure(errno, "cannot identify " + target_.to_string());
+      }
+      state.cgroup_id = status.st_ino;
+      cgroup_ = create_scope_map(BPF_MAP_TYPE_CGROUP_ARRAY, "perfhook_cgroup", sizeof(int), 1);
+      fill_scope_map(cgroup_, &descriptor);
+      break;
+    }
+    case Target::Kind::system:
+      break;
+  }
+  if (checks_ == 0) return;
+  state.checks = checks_;
+  state_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "perfhook_scope", sizeof state, 1);
+  fill_scope_map(state_, &state);
+  if (state.wanted_id != 0) track_tasks();
+}
+
+void Scope::share_with(bpf_object* opened) const {
+  const LibbpfLog quiet;
+  const auto share = [&](const char* name, const sys::Fd& map) {
+    bpf_map* declared = bpf_object__find_map_by_name(opened, name);
+    if (declared == nullptr) {
+      throw Error(ErrorKind::invalid_argument, concat("the object has no map '", name, "'"),
+                  "include scope.bpf.h in it");
+    }
+    if (map) reuse_map(declared, map.get());
+  };
+  share("perfhook_scope", state_);
+  share("perfhook_marks", marks_);
+  share("perfhook_cgroup", cgroup_);
+}
+
+void Scope::track_tasks() {
+  const BuiltIn<tracker_bpf> tracker{"the task tracker"};
+  share_with(tracker->obj);
+  bpf_program__set_autoload(tracker->progs.perfhook_exec, target_.starts_at_exec());
+  tracker.load();
+
+  // The hooks come first, so that a task which a scan misses is born under their eyes.
+  fork_program_ = sys::Fd::duplicate(bpf_program__fd(tracker->progs.perfhook_fork));
+  hooks_.push_back(hook_tracker("task_newtask", tracker->progs.perfhook_fork));
+  if (target_.starts_at_exec()) {
+    hooks_.push_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
+  }
+  const sys::Fd scan{
+      bpf_link_create(bpf_program__fd(tracker->progs.perfhook_scan), 0, BPF_TRACE_ITER, nullptr)};
+  if (!scan) throw built_in_failure(errno, "cannot list the kernel's tasks");
+
+  scan_tasks(scan.get());
+  perfhook_scope_state state = read_state();
+  if (state.root_process == 0) {
+    throw Error(ErrorKind::not_found, "there is no " + target_.to_string(),
+                "it may have ended; 'ps -eT' lists the ids that this pid namespace sees", ESRCH);
+  }
+  if (target_.kind() == Target::Kind::thread) return;
+  if (state.found_process != state.wanted_id) {
+    throw Error(ErrorKind::invalid_argument,
+                concat(state.wanted_id, " is a thread of process ", state.found_process),
+                "aim at that process, or at this id as a thread");
+  }
+  process_ = sys::open_pidfd(target_.id());
+  // A child may have a lower id than its parent, or be born just before its parent is marked.
+  for (uint32_t marked = 0; marked != state.marked; state = read_state()) {
+    marked = state.marked;
+    scan_tasks(scan.get());
+  }
+}
+
+void Scope::scan_tasks(int scan_link) const {
+  const sys::Fd pass{bpf_iter_create(scan_link)};
+  if (!pass) throw built_in_failure(errno, "cannot list the kernel's tasks");
+  // The scan prints nothing, and the kernel pauses a silent one after a million tasks.
+  char nothing = 0;
+  while (::read(pass.get(), &nothing, 1) < 0) {
+    if (errno != EAGAIN && errno != EINTR) {
+      throw sys::failure(errno, "cannot list the kernel's tasks");
+    }
+  }
+}
+
+perfhook_scope_state Scope::read_state() const {
+  const uint32_t first = 0;
+  perfhook_scope_state state{};
+  if (bpf_map_lookup_elem(state_.get(), &first, &state) != 0) {
+    throw sys::failure(errno, "cannot read the scope of " + target_.to_string());
+  }
+  return state;
+}
+
+// Once the process has ended its id may be another's, and in a forked copy of this program the id
+// may belong to another namespace.
+bool Scope::stands_for(const Target& target) const {
+  if (target != target_ || !process_ || opener_ != ::getpid()) return false;
+  pollfd ended{process_.get(), POLLIN, 0};
+  if (::poll(&ended, 1, 0) != 0) return false;
+  return !target_.starts_at_exec() || read_state().has_execed == 0;
+}
+
+uint64_t Scope::missed_forks() const {
+  return fork_program_ ? sys::recursion_misses(fork_program_.get()) : 0;
+}
+
+Loss Scope::loss() const {
+  return missed_forks() == 0 ? Loss{} : Loss{}.add(Loss::Kind::handler_skipped, std::nullopt);
+}
+
+std::vector<std::string> Scope::notes() const {
+  const uint64_t missed = missed_forks();
+  if (missed == 0) return {};
+  return {concat("The kernel hid ", missed, " forks from the task tracker, so the scope of ",
+                 target_.to_string(), " may be inexact.")};
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <perfhook/loss.hpp>
+#include <perfhook/target.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sys/fd.hpp"
+
+struct bpf_object;
+struct perfhook_scope_state;
+
+namespace perfhook::bpf::detail {
+
+/// A Target as maps that BPF programs can test, kept up to date while this object lives. Gates use
+/// it, and so can a built-in program that includes scope.bpf.h:
+///
+///     auto scope = Scope::of(target);
+///     scope->share_with(opened_but_not_loaded);
+class Scope {
+ public:
+  /// Attachments to one live process share a scope, and so agree on which tasks are in it. Throws
+  /// if the task, cgroup or CPU does not exist.
+  static std::shared_ptr<const Scope> of(const Target& target);
+
+  /// The PERFHOOK_CHECK_* bits; 0 for the whole system.
+  [[nodiscard]] uint32_t checks() const noexcept { return checks_; }
+  /// Makes the maps of scope.bpf.h in `opened` this scope's.
+  void share_with(bpf_object* opened) const;
+
+  /// If the kernel ever skipped the tracker, these say that tasks may be missing.
+  [[nodiscard]] Loss loss() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  explicit Scope(Target target);
+
+  void track_tasks();
+  void scan_tasks(int scan_link) const;
+  [[nodiscard]] perfhook_scope_state read_state() const;
+  [[nodiscard]] bool stands_for(const Target& target) const;
+  [[nodiscard]] uint64_t missed_forks() const;
+
+  Target target_;
+  uint32_t checks_ = 0;
+  sys::Fd state_;
+  sys::Fd marks_;
+  sys::Fd cgroup_;
+  sys::Fd fork_program_;
+  std::vector<sys::Fd> hooks_;
+  sys::Fd process_;
+  int opener_ = 0;
+};
+
+}  // namespace perfhook::bpf::detail

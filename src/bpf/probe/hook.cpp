@@ -1,0 +1,167 @@
+#include <perfhook/bpf/hook.hpp>
+#include <perfhook/error.hpp>
+#include <perfhook/suggest.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "bpf/gate/program.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+struct HookPrefix {
+  std::string_view text;
+  /// The kinds of libbpf's sections that mean the same, without ".s" and ".multi".
+  std::array<std::string_view, 2> sections;
+  Hook::Kind kind;
+  bool is_return;
+  std::string_view parts;
+};
+
+using enum Hook::Kind;
+constexpr std::array<HookPrefix, 15> hook_prefixes{{
+    {"tracepoint", {"tracepoint", "tp"}, tracepoint, false, "CATEGORY:NAME"},
+    {"rawtracepoint", {"raw_tracepoint", "raw_tp"}, raw_tracepoint, false, "NAME"},
+    {"kprobe", {"kprobe"}, kprobe, false, "FUNCTION"},
+    {"kretprobe", {"kretprobe"}, kprobe, true, "FUNCTION"},
+    {"syscall", {"ksyscall"}, syscall, false, "NAME"},
+    {"sysret", {"kretsyscall"}, syscall, true, "NAME"},
+    {"uprobe", {"uprobe"}, uprobe, false, "PATH:SYMBOL"},
+    {"uretprobe", {"uretprobe"}, uprobe, true, "PATH:SYMBOL"},
+    {"usdt", {"usdt"}, usdt, false, "PATH:PROVIDER:NAME"},
+    {"fentry", {"fentry"}, bound, false, "FUNCTION"},
+    {"fexit", {"fexit"}, bound, false, "FUNCTION"},
+    {"tp_btf", {"tp_btf"}, bound, false, "NAME"},
+    {"fmod_ret", {"fmod_ret"}, bound, false, "FUNCTION"},
+    {"lsm", {"lsm"}, bound, false, "NAME"},
+    {"raw_tp.w", {"raw_tracepoint.w", "raw_tp.w"}, bound, false, "NAME"},
+}};
+
+template <class Test>
+const HookPrefix* find_hook_prefix(const Test& test) {
+  const auto* found = std::find_if(hook_prefixes.begin(), hook_prefixes.end(), test);
+  return found != hook_prefixes.end() ? found : nullptr;
+}
+
+// To the event parser, a misspelt prefix is an unknown tracepoint category.
+Event parse_hook_event(std::string_view text) {
+  try {
+    return Event::parse(text);
+  } catch (const Error& error) {
+    const size_t colon = text.find(':');
+    if (colon == std::string_view::npos || error.kind() == ErrorKind::limit_reached) throw;
+    std::vector<std::string> prefixes;
+    prefixes.reserve(hook_prefixes.size());
+    for (const HookPrefix& prefix : hook_prefixes) prefixes.emplace_back(prefix.text);
+    const std::string_view head = text.substr(0, colon);
+    const std::string near = head == "syscalls" ? "" : suggest(head, prefixes);
+    if (near.empty() || head.size() < 4) throw;
+    throw Error(ErrorKind::not_found, "unknown kind of hook " + quote(head), near);
+  }
+}
+
+}  // namespace
+
+bool Hook::read_parts(std::string_view parts, char tracepoint_separator) {
+  const auto take_until = [&](size_t end) {
+    std::string first{end == std::string_view::npos ? std::string_view{} : parts.substr(0, end)};
+    parts.remove_prefix(first.empty() ? parts.size() : end + 1);
+    return first;
+  };
+  if (kind_ == Kind::tracepoint) category_ = take_until(parts.find(tracepoint_separator));
+  // A C++ name has colons of its own, so a uprobe's path ends at the first.
+  if (kind_ == Kind::uprobe) path_ = take_until(parts.find(':'));
+  if (kind_ == Kind::usdt) {
+    path_ = take_until(parts.substr(0, parts.rfind(':')).rfind(':'));
+    category_ = take_until(parts.find(':'));
+  }
+  name_ = parts;
+  return !name_.empty();
+}
+
+Hook Hook::parse(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) {
+    throw Error(ErrorKind::invalid_argument, "hook " + quote(text) + " holds a null character",
+                "remove it");
+  }
+  const std::string_view head = text.substr(0, text.find(':'));
+  if (const auto* prefix = find_hook_prefix([&](const auto& known) { return known.text == head; })) {
+    Hook hook{prefix->kind, prefix->is_return};
+    if (hook.kind_ == Kind::bound) hook.category_ = head;
+    if (hook.read_parts(text.substr(std::min(head.size() + 1, text.size())), ':')) return hook;
+    throw Error(ErrorKind::invalid_argument, "hook " + quote(text) + " is incomplete",
+                concat("write it as ", head, ':', prefix->parts));
+  }
+
+  const Event parsed = parse_hook_event(text);
+  if (parsed.kind() != EventKind::tracepoint) {
+    Hook hook{Kind::event, false};
+    hook.event_ = parsed;
+    hook.name_ = text;
+    return hook;
+  }
+  Hook hook{Kind::tracepoint, false};
+  if (hook.read_parts(text, ':') && hook.name_.find_first_of(":/*?[") == std::string::npos) {
+    return hook;
+  }
+  throw Error(ErrorKind::invalid_argument,
+              "hook " + quote(text) + " is a tracepoint, whose handler runs on every hit",
+              "give its whole name, without terms or modifiers");
+}
+
+std::optional<Hook> Hook::from_section(std::string_view section) {
+  std::string_view kind = detail::section_kind(section);
+  for (const std::string_view variant : {".s", ".multi"}) {
+    if (kind.ends_with(variant)) kind.remove_suffix(variant.size());
+  }
+  const auto* prefix = find_hook_prefix([&](const HookPrefix& known) {
+    return std::find(known.sections.begin(), known.sections.end(), kind) != known.sections.end();
+  });
+  if (kind.empty() || prefix == nullptr) return std::nullopt;
+  Hook hook{prefix->kind, prefix->is_return};
+  if (hook.kind_ == Kind::bound) hook.category_ = prefix->text;
+  if (!hook.read_parts(detail::section_target(section), '/')) return std::nullopt;
+  return hook;
+}
+
+std::string Hook::to_string() const {
+  if (kind_ == Kind::event) return name_;
+  if (kind_ == Kind::bound) return category_ + ':' + name_;
+  std::string text{find_hook_prefix([&](const HookPrefix& known) {
+                     return known.kind == kind_ && known.is_return == is_return_;
+                   })->text};
+  for (const std::string* part : {&path_, &category_, &name_}) {
+    if (!part->empty()) text += ':' + *part;
+  }
+  return text;
+}
+
+Hook Hook::on_entry() const {
+  if (kind_ != Kind::kprobe && kind_ != Kind::syscall && kind_ != Kind::uprobe) {
+    throw Error(ErrorKind::invalid_argument,
+                "hook " + quote(to_string()) + " is a moment, with no entry and return",
+                "name a function or system call: kprobe:NAME, uprobe:PATH:SYMBOL or syscall:NAME");
+  }
+  Hook entry = *this;
+  entry.is_return_ = false;
+  return entry;
+}
+
+Hook Hook::on_return() const {
+  Hook exit = on_entry();
+  exit.is_return_ = true;
+  return exit;
+}
+
+Hook Hook::forced() const {
+  Hook same = *this;
+  same.is_forced_ = true;
+  return same;
+}
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,121 @@
+#include <perfhook/bpf/hook.hpp>
+#include <perfhook/bpf/kprobe.hpp>
+#include <perfhook/bpf/perf_event.hpp>
+#include <perfhook/bpf/syscall.hpp>
+#include <perfhook/bpf/tracepoint.hpp>
+#include <perfhook/bpf/uprobe.hpp>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "bpf/probe/probe_attachment.hpp"
+#include "bpf/probe/probe_event.hpp"
+#include "sys/bpf_link.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using detail::ProbeAttachment;
+using perfhook::detail::parse_number;
+using perfhook::detail::quote;
+
+std::optional<uint64_t> hook_number(std::string_view text) {
+  return text.starts_with("0x") ? parse_number<uint64_t>(text.substr(2), 16)
+                                : parse_number<uint64_t>(text);
+}
+
+/// "name" or "name+16". In "operator+" the sign is part of the name.
+struct NameAndOffset {
+  explicit NameAndOffset(const std::string& text) : name(text) {
+    const size_t plus = text.rfind('+');
+    if (plus == std::string::npos) return;
+    if (const auto number = hook_number(std::string_view{text}.substr(plus + 1))) {
+      name.resize(plus);
+      offset = *number;
+    }
+  }
+
+  std::string name;
+  uint64_t offset = 0;
+};
+
+Uprobe uprobe_of_hook(const Hook& hook) {
+  const NameAndOffset place{hook.name()};
+  if (place.name.empty()) return {hook.path(), symbols::FileOffset{place.offset}};
+  const auto address = place.name.starts_with("0x") ? hook_number(place.name) : std::nullopt;
+  Uprobe uprobe = address ? Uprobe{hook.path(), symbols::Address{*address}}
+                          : Uprobe{hook.path(), place.name};
+  return uprobe.offset(place.offset);
+}
+
+bool section_names_hook(const HandlerInfo& handler, const Hook& hook) {
+  const auto own = Hook::from_section(handler.section);
+  return own && own->to_string() == hook.to_string();
+}
+
+Attachment attach_bound(const Hook& hook, const Object& object, std::string name,
+                        const Target& target) {
+  const std::string shown = quote(hook.to_string());
+  if (name.empty()) {
+    std::vector<HandlerInfo> fitting = object.handlers();
+    std::erase_if(fitting, [&](const auto& one) { return !section_names_hook(one, hook); });
+    if (fitting.size() != 1) {
+      throw Error(ErrorKind::invalid_argument,
+                  perfhook::detail::concat(fitting.size(), " handlers were loaded for ", shown),
+                  "name the handler");
+    }
+    name = fitting.front().name;
+  }
+  const detail::Handler handler = detail::find_handler(object, name);
+  if (!section_names_hook(handler.info, hook)) {
+    throw Error(ErrorKind::invalid_argument,
+                "handler " + quote(name) + " was not loaded for " + shown,
+                "give it the section " + quote(hook.category() + '/' + hook.name()));
+  }
+  auto probes = std::make_unique<ProbeAttachment>(object, handler, target, detail::Skips::counted);
+  probes->add({[shown, tracepoint = hook.category() == "raw_tp.w" ? hook.name() : ""](int program) {
+    sys::Fd link = sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
+    if (link) return detail::one_link(std::move(link));
+    constexpr int kernel_enotsupp = 524;
+    if (errno != kernel_enotsupp) throw detail::probe_failure(errno, shown);
+    throw Error(ErrorKind::not_supported,
+                "cannot attach to " + shown + ": this kernel has no BPF trampolines",
+                "use a kprobe or a tracepoint");
+  }});
+  return ProbeAttachment::start(std::move(probes));
+}
+
+}  // namespace
+
+Attachment Hook::attach(const Object& object, const std::string& handler,
+                        const Target& target) const {
+  const auto attach_with = [&](auto builder) {
+    if constexpr (requires { builder.on_return(); }) {
+      if (is_return_) builder.on_return();
+    }
+    return builder.handler(handler).target(target).attach(object);
+  };
+  switch (kind_) {
+    case Kind::event:
+      return attach_with(PerfEvent{}.event(event_.value()));
+    case Kind::tracepoint:
+      return attach_with(Tracepoint{category_, name_});
+    case Kind::raw_tracepoint:
+      return attach_with(RawTracepoint{name_});
+    case Kind::kprobe: {
+      const NameAndOffset place{name_};
+      return attach_with(Kprobe{place.name}.offset(place.offset));
+    }
+    case Kind::syscall:
+      return attach_with(Syscall{name_});
+    case Kind::uprobe:
+      return attach_with(is_forced_ ? uprobe_of_hook(*this).force() : uprobe_of_hook(*this));
+    case Kind::usdt:
+      return attach_with(Usdt{path_, category_, name_});
+    case Kind::bound:
+      break;
+  }
+  return attach_bound(*this, object, handler, target);
+}
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <perfhook/symbols/kernel_symbols.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Which of the kernel's symbols a kprobe's name or pattern stands for.
+namespace perfhook::bpf::detail {
+
+using KernelFunctions = std::vector<symbols::KernelSymbol>;
+
+bool is_shell_pattern(std::string_view text);
+
+/// The entry points that match, namesakes included: no cold parts, and no code that the kernel
+/// generated at run time.
+KernelFunctions match_kernel_functions(const symbols::KernelSymbols& kernel,
+                                       std::string_view pattern);
+
+/// What the compiler made of a function that it left under no plain name, such as "name.isra.0".
+/// A split-off ".part" runs for only some calls, so it is given only where there is nothing else.
+KernelFunctions clones_of(const symbols::KernelSymbols& kernel, const std::string& name);
+
+/// Drops those that ftrace does not list, on which the kernel refuses probes. It drops none if
+/// that list cannot be read.
+void keep_traceable(KernelFunctions& functions);
+
+/// Sorted, each once.
+std::vector<std::string> names_of(const KernelFunctions& functions);
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,135 @@
+#include "bpf/probe/probe_attachment.hpp"
+
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "bpf/gate/program.hpp"
+#include "sys/bpf_link.hpp"
+
+namespace perfhook::bpf::detail {
+
+ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler, const Target& target,
+                                 Skips skips)
+    : Impl(attached), handler_(std::move(handler)), scope_(Scope::of(target)), skips_(skips) {
+  if (handler_.info.kind == HandlerKind::probe &&
+      section_kind(handler_.info.section).find(".session") != std::string_view::npos) {
+    throw Error(ErrorKind::not_supported,
+                "handler " + perfhook::detail::quote(handler_.info.name) + " is for a probe session",
+                "write one handler for the entry and one for the return");
+  }
+}
+
+void ProbeAttachment::add(const Wiring& wiring) {
+  const uint32_t attach_type = wiring.attach_type.value_or(attach_type_of(handler_));
+  sys::Fd copy;
+  if (attach_type != attach_type_of(handler_)) copy = copy_handler(object, handler_, attach_type);
+
+  Front front;
+  try {
+    front.gate.emplace(scope_, handler_,
+                       GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
+  } catch (const Error& refusal) {
+    const bool needs_gate = scope_->checks() != 0 || wiring.usdt_sites >= 0 ||
+                            handler_.info.kind == HandlerKind::tracepoint;
+    if (needs_gate || refusal.kind() != ErrorKind::not_supported) throw;
+    front.program = copy ? std::move(copy) : sys::Fd::duplicate(handler_.fd);
+    front.reconnect = wiring.connect;
+  }
+  front.links = wiring.connect(front.gate ? front.gate->fd() : front.program.get());
+  if (const auto reason = Gate::obstacle(handler_)) {
+    note("Handler " + perfhook::detail::quote(handler_.info.name) +
+         " can be attached only to the whole system, because " + *reason + ".");
+  }
+  fronts_.push_back(std::move(front));
+}
+
+bool ProbeAttachment::try_add(const Wiring& wiring) {
+  try {
+    add(wiring);
+    return true;
+  } catch (const Error& refusal) {
+    if (refusal.kind() == ErrorKind::limit_reached) throw;
+    return false;
+  }
+}
+
+void ProbeAttachment::note(const std::string& sentence) {
+  if (std::find(notes_.begin(), notes_.end(), sentence) == notes_.end()) notes_.push_back(sentence);
+}
+
+Attachment ProbeAttachment::start(std::unique_ptr<ProbeAttachment> probes) {
+  probes->set_enabled(true);
+  return Attachment{std::move(probes)};
+}
+
+void ProbeAttachment::set_enabled(bool enabled) {
+  for (Front& front : fronts_) {
+    if (front.gate) {
+      front.gate->set_open(enabled);
+    } else if (!enabled) {
+      front.links.clear();
+    } else if (front.links.empty()) {
+      front.links = front.reconnect(front.program.get());
+    }
+  }
+}
+
+Loss::Entry ProbeAttachment::missed_kprobe_hits() const {
+  uint64_t total = 0;
+  for (const Front& front : fronts_) {
+    // Without a gate, the links and their counts are gone at each disable().
+    if (!front.gate) return std::nullopt;
+    for (const sys::Fd& link : front.links) {
+      const auto missed = sys::missed_kprobe_hits(link.get());
+      if (!missed) return std::nullopt;
+      total += *missed;
+    }
+  }
+  return total;
+}
+
+Loss ProbeAttachment::hook_loss() {
+  constexpr auto skipped = Loss::Kind::handler_skipped;
+  Loss loss;
+  for (const Front& front : fronts_) {
+    if (front.gate) loss += front.gate->loss();
+    loss.add(skipped, sys::recursion_misses(front.gate ? front.gate->fd() : front.program.get()));
+    if (skips_ == Skips::on_tracepoint &&
+        !sys::describes_tracepoint_link(front.links.front().get())) {
+      loss.add(skipped, std::nullopt);
+    }
+  }
+  if (skips_ == Skips::on_kprobe) loss.add(skipped, missed_kprobe_hits());
+  if (skips_ == Skips::hidden) loss.add(skipped, std::nullopt);
+  return loss;
+}
+
+std::vector<std::string> ProbeAttachment::notes() const {
+  std::vector<std::string> all = notes_;
+  for (const Front& front : fronts_) {
+    if (!front.gate) continue;
+    for (std::string& sentence : front.gate->notes()) {
+      if (std::find(all.begin(), all.end(), sentence) == all.end()) all.push_back(std::move(sentence));
+    }
+  }
+  if (skips_ == Skips::on_kprobe && missed_kprobe_hits() > 0) {
+    all.emplace_back(
+        "The kernel missed some hits. A return probe has room for only a few calls at a time, "
+        "across the whole system; an fexit handler or a tracepoint has no such limit.");
+  }
+  return all;
+}
+
+bool ProbeAttachment::is_gated() const { return fronts_.front().gate.has_value(); }
+
+std::vector<int> ProbeAttachment::fds() const {
+  std::vector<int> all;
+  for (const Front& front : fronts_) {
+    for (const sys::Fd& link : front.links) all.push_back(link.get());
+  }
+  return all;
+}
+
+}  // namespace perfhook::bpf::detail

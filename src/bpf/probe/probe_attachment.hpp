@@ -1,0 +1,92 @@
+#pragma once
+
+#include <perfhook/bpf/builder.hpp>
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bpf/attach/attachment_impl.hpp"
+#include "bpf/gate/gate.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// What the kernel reveals of the runs that it skips on a kind of hook.
+enum class Skips {
+  counted,        ///< It skips none, or counts them on the program.
+  on_tracepoint,  ///< Counted on the program by newer kernels.
+  on_kprobe,      ///< Counted on the program and the link by newer kernels.
+  hidden,
+};
+
+using Links = std::vector<sys::Fd>;
+
+inline Links one_link(sys::Fd link) {
+  Links links;
+  links.push_back(std::move(link));
+  return links;
+}
+
+struct Wiring {
+  /// Puts a program on the hooks. It may be called again while the attachment lives, so it must own
+  /// what it uses.
+  std::function<Links(int program)> connect;
+  /// What `connect` needs the program to have been loaded for, if the handler may differ.
+  std::optional<uint32_t> attach_type;
+  /// See GateOptions.
+  int usdt_sites = -1;
+  uint32_t usdt_layout = 0;
+};
+
+/// The attachment of every probe builder: a handler behind gates, and the gates' links. A handler
+/// that no gate can front is attached itself, for the whole system only, and detached to disable it.
+class ProbeAttachment final : public Attachment::Impl {
+ public:
+  ProbeAttachment(const Object& attached, Handler handler, const Target& target, Skips skips);
+
+  /// Leaves the attachment as it was if it throws.
+  void add(const Wiring& wiring);
+  /// The same for a way that not every kernel offers: false if this one refuses.
+  bool try_add(const Wiring& wiring);
+  void note(const std::string& sentence);
+  /// Releases something once the handler has been detached.
+  void keep(std::shared_ptr<void> resource) { kept_.push_back(std::move(resource)); }
+  /// Opens the gates.
+  static Attachment start(std::unique_ptr<ProbeAttachment> probes);
+
+  void set_enabled(bool enabled) override;
+  Loss hook_loss() override;
+  [[nodiscard]] std::vector<std::string> notes() const override;
+  [[nodiscard]] bool is_gated() const override;
+  [[nodiscard]] std::vector<int> fds() const override;
+
+ private:
+  struct Front {
+    std::optional<Gate> gate;
+    // Only without a gate.
+    sys::Fd program;
+    std::function<Links(int program)> reconnect;
+    Links links;
+  };
+
+  [[nodiscard]] Loss::Entry missed_kprobe_hits() const;
+
+  Handler handler_;  ///< Valid only until attach() returns.
+  std::shared_ptr<const Scope> scope_;
+  Skips skips_;
+  std::vector<std::string> notes_;
+  std::vector<std::shared_ptr<void>> kept_;
+  std::list<Front> fronts_;
+};
+
+/// A builder for a hook on which another's request is to be carried out.
+template <class Other>
+Other& with_request(Other& builder, const AttachRequest& request) {
+  if (request.cookie) builder.cookie(*request.cookie);
+  return builder.handler(request.handler).target(request.target());
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,95 @@
+#include <perfhook/bpf/tracepoint.hpp>
+#include <perfhook/suggest.hpp>
+#include <perfhook/tracepoint_format.hpp>
+
+#include <cerrno>
+
+#include "base/text.hpp"
+#include "bpf/probe/probe_attachment.hpp"
+#include "bpf/probe/probe_event.hpp"
+#include "sys/bpf_link.hpp"
+#include "sys/file.hpp"
+#include "sys/perf.hpp"
+#include "sys/tracefs.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using detail::ProbeAttachment;
+using perfhook::detail::quote;
+
+// The kernel has checked only the gate against the record's size. Offered a second program, an
+// event makes that check before it finds that it is taken (perf_event_set_bpf_prog).
+void check_handler_fits_record(const sys::Fd& event, const detail::Handler& handler,
+                               const std::string& hook) {
+  if (sys::perf_ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, handler.fd) != EACCES) return;
+  throw Error(ErrorKind::invalid_argument,
+              "handler " + quote(handler.info.name) + " reads past the record of " + hook,
+              "compare its context with the tracepoint's fields on this kernel");
+}
+
+std::string suggest_raw_tracepoint(const std::string& name) {
+  if (name.starts_with("sys_enter_") || name.starts_with("sys_exit_")) {
+    return "all system calls share the raw tracepoints 'sys_enter' and 'sys_exit'";
+  }
+  const char* const otherwise = "give a tracepoint's name without its category";
+  std::vector<std::string> known;
+  try {
+    const sys::Tracefs tracefs;
+    for (const std::string& category : tracefs.categories()) {
+      if (category == "syscalls" || category == "ftrace") continue;
+      for (std::string& other : tracefs.tracepoints(category)) known.push_back(std::move(other));
+    }
+  } catch (const Error&) {
+    return otherwise;
+  }
+  return suggest(name, known, otherwise);
+}
+
+}  // namespace
+
+Attachment Tracepoint::attach(const Object& object) const {
+  const std::string hook = "tracepoint " + quote(category_ + ':' + name_);
+  const auto handler =
+      detail::find_handler(object, request().handler, HandlerKind::tracepoint, hook);
+  const uint64_t id = TracepointFormat::find(category_, name_).id();
+
+  auto probes = std::make_unique<ProbeAttachment>(object, handler, request().target(),
+                                                  detail::Skips::on_tracepoint);
+  probes->add({[id, hook, handler, cookie = request().cookie](int program) {
+    const sys::Fd event = detail::open_tracepoint_event(id);
+    if (!event) throw detail::probe_failure(errno, hook);
+    sys::Fd link = detail::attach_to_event(program, event, cookie, hook);
+    check_handler_fits_record(event, handler, hook);
+    return detail::one_link(std::move(link));
+  }});
+  return ProbeAttachment::start(std::move(probes));
+}
+
+Attachment RawTracepoint::attach(const Object& object) const {
+  const std::string hook = "raw tracepoint " + quote(name_);
+  if (!sys::is_file_name(name_)) {
+    throw Error(ErrorKind::invalid_argument, quote(name_) + " is not a tracepoint's name",
+                "give a name without its category, as in 'sched_switch'");
+  }
+  const auto handler =
+      detail::find_handler(object, request().handler, HandlerKind::raw_tracepoint, hook);
+
+  auto probes = std::make_unique<ProbeAttachment>(object, handler, request().target(),
+                                                  detail::Skips::counted);
+  probes->add({[name = name_, hook, cookie = request().cookie.value_or(0)](int program) {
+    sys::Fd link = sys::link_raw_tracepoint(program, name.c_str(), cookie);
+    if (link) return detail::one_link(std::move(link));
+    const int errnum = errno;
+    if (errnum == ENOENT) {
+      throw Error(ErrorKind::not_found, "unknown " + hook, suggest_raw_tracepoint(name));
+    }
+    if (cookie != 0 && (errnum == EINVAL || errnum == E2BIG)) {
+      throw detail::cookies_unsupported(hook, "6.10");
+    }
+    throw detail::probe_failure(errnum, hook);
+  }});
+  return ProbeAttachment::start(std::move(probes));
+}
+
+}  // namespace perfhook::bpf

@@ -61,7 +61,8 @@ int perfhook_usdt(void* context) {
   bpf_probe_read_kernel(&address, sizeof address, context + ip_offset);
   const __u32 layout = usdt_layout;
   const __u32* known = bpf_map_lookup_elem(&usdt_sites, &address);
-  if ((known && *known == layout) || !bpf_map_update_elem(&usdt_sites, &address, &layout, BPF_ANY)) {
+  if ((known && *known == layout) ||
+      !bpf_map_update_elem(&usdt_sites, &address, &layout, BPF_ANY)) {
     bpf_tail_call(context, &handler, 0);
   }
   __sync_fetch_and_add(&unplaced_sites, 1);

@@ -4,6 +4,8 @@
 #include <perfhook/bpf/aggregate.hpp>
 #include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/global.hpp>
+#include <perfhook/bpf/hook.hpp>
+#include <perfhook/bpf/kprobe.hpp>
 #include <perfhook/bpf/map.hpp>
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/bpf/object_spec.hpp>
@@ -11,6 +13,9 @@
 #include <perfhook/bpf/perf_event.hpp>
 #include <perfhook/bpf/raw_map.hpp>
 #include <perfhook/bpf/stream.hpp>
+#include <perfhook/bpf/syscall.hpp>
+#include <perfhook/bpf/tracepoint.hpp>
 #include <perfhook/bpf/type.hpp>
+#include <perfhook/bpf/uprobe.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/bpf/verifier_error.hpp>

@@ -1,5 +1,7 @@
 #include "base/text.hpp"
 
+#include <array>
+
 namespace perfhook::detail {
 
 std::string join(std::span<const std::string> parts, std::string_view separator) {
@@ -9,6 +11,12 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
     out += part;
   }
   return out;
+}
+
+std::string hex(uint64_t number) {
+  std::array<char, 16> digits{};
+  char* end = std::to_chars(digits.begin(), digits.end(), number, 16).ptr;
+  return "0x" + std::string(digits.data(), end);
 }
 
 std::string_view trim(std::string_view text) {

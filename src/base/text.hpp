@@ -3,6 +3,7 @@
 #include <perfhook/text.hpp>
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,6 +30,9 @@ std::string concat(const Parts&... parts) {
 using perfhook::quote;
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+
+/// "0x1f"
+std::string hex(uint64_t number);
 
 std::string_view trim(std::string_view text);
 

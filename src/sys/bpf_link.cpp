@@ -68,8 +68,9 @@ Fd link_perf_event(int program, int event, uint64_t cookie) {
   return create_link(program, event, perf_event_attach_type, {cookie});
 }
 
-Fd link_kprobes(int program, std::span<const uint64_t> addresses, std::span<const char* const> names,
-                std::span<const uint64_t> cookies, bool on_return) {
+Fd link_kprobes(int program, std::span<const uint64_t> addresses,
+                std::span<const char* const> names, std::span<const uint64_t> cookies,
+                bool on_return) {
   return create_link(program, 0, kprobe_multi_attach_type,
                      {field_pair(on_return ? multi_link_on_return : 0, cookies.size()),
                       user_array(names), user_array(addresses), user_array(cookies)});

@@ -22,8 +22,9 @@ Fd link_raw_tracepoint(int program, const char* name, uint64_t cookie = 0);
 Fd link_perf_event(int program, int event, uint64_t cookie);
 
 /// Give `addresses` or `names`, and a cookie for each.
-Fd link_kprobes(int program, std::span<const uint64_t> addresses, std::span<const char* const> names,
-                std::span<const uint64_t> cookies, bool on_return);
+Fd link_kprobes(int program, std::span<const uint64_t> addresses,
+                std::span<const char* const> names, std::span<const uint64_t> cookies,
+                bool on_return);
 
 /// The three lists run in parallel. A semaphore of 0 is none.
 Fd link_uprobes(int program, const std::string& path, std::span<const uint64_t> offsets,

@@ -14,6 +14,9 @@
 namespace perfhook::bpf {
 
 class Object;
+namespace detail {
+struct ObjectAccess;
+}
 
 /// What a handler can be attached to. More kinds may be added.
 enum class HandlerKind {
@@ -91,6 +94,7 @@ class ObjectSpec {
   [[nodiscard]] Object load();
 
  private:
+  friend struct detail::ObjectAccess;
   struct Impl;
   explicit ObjectSpec(std::unique_ptr<Impl> impl) noexcept;
   [[nodiscard]] Impl& impl() const;

@@ -13,10 +13,10 @@ Error built_in_failure(int errnum, const std::string& attempt, const std::string
   }
   const sys::Privilege held = sys::Privilege::current();
   if (errnum == EPERM) {
-    return {ErrorKind::not_permitted, attempt + " with " + held.describe(),
-            held.bpf && held.perfmon ? held.blame_policy()
-                                     : held.how_to_gain("cap_bpf,cap_perfmon"),
-            errnum};
+    return {
+        ErrorKind::not_permitted, attempt + " with " + held.describe(),
+        held.bpf && held.perfmon ? held.blame_policy() : held.how_to_gain("cap_bpf,cap_perfmon"),
+        errnum};
   }
   if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
     return {ErrorKind::not_supported, attempt + ": this kernel does not describe its types",

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <mutex>
 #include <tracker.skel.h>
+#include <mutex>
 
 #include "../../../bpf/scope_state.h"
 #include "base/text.hpp"

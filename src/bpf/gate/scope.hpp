@@ -19,7 +19,8 @@ namespace perfhook::bpf::detail {
 /// it, and so can a built-in program that includes scope.bpf.h:
 ///
 ///     auto scope = Scope::of(target);
-///     scope->share_with(opened_but_not_loaded);
+///     scope->share_with(ObjectAccess::opened(spec));
+///     Object object = spec.load();
 class Scope {
  public:
   /// Attachments to one live process share a scope, and so agree on which tasks are in it. Throws

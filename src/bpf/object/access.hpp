@@ -17,6 +17,8 @@ struct ObjectAccess {
   /// A second handle, which keeps the object loaded. If that is borrowed, only loss() may be called
   /// once attach() has returned.
   static Object share(const Object& object);
+  /// What a spec has opened and not yet loaded.
+  static bpf_object* opened(ObjectSpec& spec);
 };
 
 struct Handler {

@@ -118,6 +118,8 @@ ObjectSpec::Impl& ObjectSpec::impl() const {
               "open the object again");
 }
 
+bpf_object* detail::ObjectAccess::opened(ObjectSpec& spec) { return spec.impl().object.get(); }
+
 std::vector<HandlerInfo> ObjectSpec::handlers() const {
   return detail::list_handlers(impl().object.get());
 }

@@ -38,7 +38,9 @@ HandlerGroup::Ticket HandlerGroup::join(Requests requests) {
   const auto part = parts_.insert(parts_.end(), {std::move(requests)});
   try {
     if (parts_.size() == 1) {
-      set_.emplace(part->requests, target_,
+      const Target everything =
+          target_.cpus() ? Target::system().on_cpus(*target_.cpus()) : Target::system();
+      set_.emplace(part->requests, scope_ ? everything : target_,
                    perfhook::detail::EventSetOptions{.leader_fd = leader_fd_});
       set_->enable();
     } else {

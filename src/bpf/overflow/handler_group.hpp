@@ -1,10 +1,12 @@
 #pragma once
 
 #include <list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "bpf/gate/scope.hpp"
 #include "perf/event_set.hpp"
 
 namespace perfhook::bpf::detail {
@@ -20,8 +22,10 @@ class HandlerGroup {
   };
   using Ticket = std::list<Part>::iterator;
 
-  /// Opens nothing until the first join().
-  HandlerGroup(Target target, int leader_fd) : target_(std::move(target)), leader_fd_(leader_fd) {}
+  /// Opens nothing until the first join(). With a `scope`, the events count everything on the
+  /// target's CPUs, and each handler needs a gate.
+  HandlerGroup(Target target, int leader_fd, std::shared_ptr<const Scope> scope = nullptr)
+      : target_(std::move(target)), leader_fd_(leader_fd), scope_(std::move(scope)) {}
 
   Ticket join(Requests requests);
   void leave(Ticket part) noexcept;
@@ -30,6 +34,7 @@ class HandlerGroup {
   void refresh();
 
   [[nodiscard]] const Target& target() const noexcept { return target_; }
+  [[nodiscard]] const std::shared_ptr<const Scope>& scope() const noexcept { return scope_; }
   /// The fds of that part's first event.
   [[nodiscard]] std::vector<int> fds(Ticket part) const;
   [[nodiscard]] std::optional<uint64_t> cpu_gaps() const;
@@ -42,6 +47,7 @@ class HandlerGroup {
 
   Target target_;
   int leader_fd_;
+  std::shared_ptr<const Scope> scope_;
   /// In the order of the set's events. If any part is enabled, the first is.
   std::list<Part> parts_;
   std::optional<perfhook::detail::EventSet> set_;

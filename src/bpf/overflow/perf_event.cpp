@@ -1,10 +1,12 @@
 #include <perfhook/bpf/perf_event.hpp>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/attach/set_program.hpp"
+#include "bpf/gate/gate.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/overflow/counter_array.hpp"
 #include "bpf/overflow/handler_group.hpp"
@@ -21,10 +23,12 @@ using perfhook::detail::Slot;
 
 class OverflowAttachment final : public Attachment::Impl {
  public:
-  OverflowAttachment(const Object& attached, std::shared_ptr<HandlerGroup> group,
+  OverflowAttachment(const Object& attached, std::optional<detail::Gate> gate,
+                     std::shared_ptr<HandlerGroup> group,
                      std::shared_ptr<detail::ThrottleTally> throttles,
                      HandlerGroup::Requests requests)
       : Impl(attached),
+        gate_(std::move(gate)),
         group_(std::move(group)),
         throttles_(std::move(throttles)),
         part_(group_->join(std::move(requests))) {}
@@ -43,13 +47,22 @@ class OverflowAttachment final : public Attachment::Impl {
         .add(Loss::Kind::handler_skipped, std::nullopt)
         .add(Loss::Kind::cpu_gaps, group_->cpu_gaps());
   }
-  [[nodiscard]] std::vector<std::string> notes() const override { return group_->notes(); }
-  [[nodiscard]] bool is_gated() const override { return false; }
+  [[nodiscard]] std::vector<std::string> notes() const override {
+    if (!gate_) return group_->notes();
+    std::vector<std::string> all = gate_->notes();
+    all.push_back("The events count on each CPU, not on each thread. The handler runs only in " +
+                  group_->target().to_string() +
+                  ", but other tasks add to the period and to the members' counts.");
+    for (std::string& sentence : group_->notes()) all.push_back(std::move(sentence));
+    return all;
+  }
+  [[nodiscard]] bool is_gated() const override { return gate_.has_value(); }
   [[nodiscard]] std::vector<int> fds() const override { return group_->fds(part_); }
 
   [[nodiscard]] const std::shared_ptr<HandlerGroup>& group() const { return group_; }
 
  private:
+  std::optional<detail::Gate> gate_;
   std::shared_ptr<HandlerGroup> group_;
   std::shared_ptr<detail::ThrottleTally> throttles_;
   HandlerGroup::Ticket part_;
@@ -69,17 +82,17 @@ bool can_be_throttled(const Event& event) {
          (event.kind() != EventKind::software && event.kind() != EventKind::breakpoint);
 }
 
-EventRequest handler_request(const Event& event, Rate rate, const detail::Handler& handler,
-                             std::optional<uint64_t> cookie,
+EventRequest handler_request(const Event& event, Rate rate, const std::string& handler,
+                             int program_fd, std::optional<uint64_t> cookie,
                              const std::shared_ptr<detail::ThrottleTally>& throttles) {
   struct Equipment {
     sys::Fd link;
     std::shared_ptr<void> ring;
   };
-  auto equip = [program = std::make_shared<sys::Fd>(sys::Fd::duplicate(handler.fd)), cookie,
+  auto equip = [program = std::make_shared<sys::Fd>(sys::Fd::duplicate(program_fd)), cookie,
                 throttles = can_be_throttled(event) ? throttles : nullptr,
-                attempt = "cannot attach handler " + quote(handler.info.name) + " to " +
-                          quote(event.name())](const Slot& /*slot*/, int fd) {
+                attempt = "cannot attach handler " + quote(handler) + " to " + quote(event.name())](
+                   const Slot& /*slot*/, int fd) {
     auto equipment = std::make_shared<Equipment>();
     equipment->link = detail::set_program(fd, program->get(), cookie, attempt);
     if (throttles) equipment->ring = throttles->watch(fd);
@@ -189,25 +202,40 @@ Attachment PerfEvent::attach(const Object& object) const {
   const Rate rate = checked_rate();
   const detail::Handler handler = detail::find_handler(
       object, request().handler, HandlerKind::perf_event, quote(event_->name()));
-  auto group = group_to_join();
+  const auto attach_to = [&](std::shared_ptr<HandlerGroup> group) {
+    std::optional<detail::Gate> gate;
+    if (group->scope()) gate.emplace(group->scope(), handler).set_open(true);
+    auto throttles = std::make_shared<detail::ThrottleTally>();
+    HandlerGroup::Requests requests{handler_request(*event_, rate, handler.info.name,
+                                                    gate ? gate->fd() : handler.fd,
+                                                    request().cookie, throttles)};
+    for (const Member& member : members_) {
+      requests.push_back(member_request(member.event, object.raw_map(member.map)));
+    }
+    return Attachment{std::make_unique<OverflowAttachment>(
+        object, std::move(gate), std::move(group), std::move(throttles), std::move(requests))};
+  };
 
+  const auto group = group_to_join();
+  const Target& target = group->target();
+  const bool is_process = target.kind() == Target::Kind::process;
+  const bool joins = group_ || group_fd_;
   // BPF cannot read a thread's counter by CPU, and an inherited event loses its cookie.
-  const Target::Kind kind = group->target().kind();
-  if ((kind == Target::Kind::process && request().cookie) ||
-      (!members_.empty() && (kind == Target::Kind::process || kind == Target::Kind::thread))) {
+  const bool needs_gate =
+      (is_process && request().cookie) ||
+      (!members_.empty() && (is_process || target.kind() == Target::Kind::thread));
+  if (!needs_gate || group->scope()) {
+    try {
+      return attach_to(group);
+    } catch (const Error& error) {
+      if (error.code().value() != EMFILE || !is_process || joins) throw;
+    }
+  } else if (joins) {
     throw Error(ErrorKind::not_supported,
-                "a member or cookie cannot be scoped to " + group->target().to_string(),
-                "aim at its cgroup, or at CPUs");
+                "a member or cookie cannot join a group that follows " + target.to_string(),
+                "attach the handler that has it first, and group the others with that");
   }
-
-  auto throttles = std::make_shared<detail::ThrottleTally>();
-  HandlerGroup::Requests requests{
-      handler_request(*event_, rate, handler, request().cookie, throttles)};
-  for (const Member& member : members_) {
-    requests.push_back(member_request(member.event, object.raw_map(member.map)));
-  }
-  return Attachment{std::make_unique<OverflowAttachment>(
-      object, std::move(group), std::move(throttles), std::move(requests))};
+  return attach_to(std::make_shared<HandlerGroup>(target, -1, detail::Scope::of(target)));
 }
 
 }  // namespace perfhook::bpf

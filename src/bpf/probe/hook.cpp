@@ -23,23 +23,22 @@ struct HookPrefix {
   std::string_view parts;
 };
 
-using enum Hook::Kind;
 constexpr std::array<HookPrefix, 15> hook_prefixes{{
-    {"tracepoint", {"tracepoint", "tp"}, tracepoint, false, "CATEGORY:NAME"},
-    {"rawtracepoint", {"raw_tracepoint", "raw_tp"}, raw_tracepoint, false, "NAME"},
-    {"kprobe", {"kprobe"}, kprobe, false, "FUNCTION"},
-    {"kretprobe", {"kretprobe"}, kprobe, true, "FUNCTION"},
-    {"syscall", {"ksyscall"}, syscall, false, "NAME"},
-    {"sysret", {"kretsyscall"}, syscall, true, "NAME"},
-    {"uprobe", {"uprobe"}, uprobe, false, "PATH:SYMBOL"},
-    {"uretprobe", {"uretprobe"}, uprobe, true, "PATH:SYMBOL"},
-    {"usdt", {"usdt"}, usdt, false, "PATH:PROVIDER:NAME"},
-    {"fentry", {"fentry"}, bound, false, "FUNCTION"},
-    {"fexit", {"fexit"}, bound, false, "FUNCTION"},
-    {"tp_btf", {"tp_btf"}, bound, false, "NAME"},
-    {"fmod_ret", {"fmod_ret"}, bound, false, "FUNCTION"},
-    {"lsm", {"lsm"}, bound, false, "NAME"},
-    {"raw_tp.w", {"raw_tracepoint.w", "raw_tp.w"}, bound, false, "NAME"},
+    {"tracepoint", {"tracepoint", "tp"}, Hook::Kind::tracepoint, false, "CATEGORY:NAME"},
+    {"rawtracepoint", {"raw_tracepoint", "raw_tp"}, Hook::Kind::raw_tracepoint, false, "NAME"},
+    {"kprobe", {"kprobe"}, Hook::Kind::kprobe, false, "FUNCTION"},
+    {"kretprobe", {"kretprobe"}, Hook::Kind::kprobe, true, "FUNCTION"},
+    {"syscall", {"ksyscall"}, Hook::Kind::syscall, false, "NAME"},
+    {"sysret", {"kretsyscall"}, Hook::Kind::syscall, true, "NAME"},
+    {"uprobe", {"uprobe"}, Hook::Kind::uprobe, false, "PATH:SYMBOL"},
+    {"uretprobe", {"uretprobe"}, Hook::Kind::uprobe, true, "PATH:SYMBOL"},
+    {"usdt", {"usdt"}, Hook::Kind::usdt, false, "PATH:PROVIDER:NAME"},
+    {"fentry", {"fentry"}, Hook::Kind::bound, false, "FUNCTION"},
+    {"fexit", {"fexit"}, Hook::Kind::bound, false, "FUNCTION"},
+    {"tp_btf", {"tp_btf"}, Hook::Kind::bound, false, "NAME"},
+    {"fmod_ret", {"fmod_ret"}, Hook::Kind::bound, false, "FUNCTION"},
+    {"lsm", {"lsm"}, Hook::Kind::bound, false, "NAME"},
+    {"raw_tp.w", {"raw_tracepoint.w", "raw_tp.w"}, Hook::Kind::bound, false, "NAME"},
 }};
 
 template <class Test>
@@ -90,7 +89,8 @@ Hook Hook::parse(std::string_view text) {
                 "remove it");
   }
   const std::string_view head = text.substr(0, text.find(':'));
-  if (const auto* prefix = find_hook_prefix([&](const auto& known) { return known.text == head; })) {
+  if (const auto* prefix =
+          find_hook_prefix([&](const auto& known) { return known.text == head; })) {
     Hook hook{prefix->kind, prefix->is_return};
     if (hook.kind_ == Kind::bound) hook.category_ = head;
     if (hook.read_parts(text.substr(std::min(head.size() + 1, text.size())), ':')) return hook;

@@ -43,8 +43,8 @@ Uprobe uprobe_of_hook(const Hook& hook) {
   const NameAndOffset place{hook.name()};
   if (place.name.empty()) return {hook.path(), symbols::FileOffset{place.offset}};
   const auto address = place.name.starts_with("0x") ? hook_number(place.name) : std::nullopt;
-  Uprobe uprobe = address ? Uprobe{hook.path(), symbols::Address{*address}}
-                          : Uprobe{hook.path(), place.name};
+  Uprobe uprobe =
+      address ? Uprobe{hook.path(), symbols::Address{*address}} : Uprobe{hook.path(), place.name};
   return uprobe.offset(place.offset);
 }
 
@@ -74,7 +74,8 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
   }
   auto probes = std::make_unique<ProbeAttachment>(object, handler, target, detail::Skips::counted);
   probes->add({[shown, tracepoint = hook.category() == "raw_tp.w" ? hook.name() : ""](int program) {
-    sys::Fd link = sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
+    sys::Fd link =
+        sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
     if (link) return detail::one_link(std::move(link));
     constexpr int kernel_enotsupp = 524;
     if (errno != kernel_enotsupp) throw detail::probe_failure(errno, shown);

@@ -56,7 +56,8 @@ Error kprobe_refusal(int errnum, const KprobePlace& place, const KprobeOptions& 
             "give the offset of an instruction's first byte, as a disassembler shows it", errnum};
   }
   return {ErrorKind::not_supported, "the kernel allows no probe on " + place.hook(),
-          "tracing itself relies on it, or it is not code that stays loaded; probe a caller", errnum};
+          "tracing itself relies on it, or it is not code that stays loaded; probe a caller",
+          errnum};
 }
 
 // With `lenient`, places that the kernel refuses are left out with a note, unless that leaves none.
@@ -133,10 +134,11 @@ bool add_kprobe_pattern(ProbeAttachment& probes, const symbols::KernelSymbols& k
     }
   }
   if (functions.size() > most_single_kprobes) {
-    throw Error(ErrorKind::limit_reached,
-                concat(quote(pattern), " matches ", functions.size(),
-                       " functions, and this kernel must probe each by itself"),
-                concat("narrow it to ", most_single_kprobes, ", or use a kernel with CONFIG_FPROBE"));
+    throw Error(
+        ErrorKind::limit_reached,
+        concat(quote(pattern), " matches ", functions.size(),
+               " functions, and this kernel must probe each by itself"),
+        concat("narrow it to ", most_single_kprobes, ", or use a kernel with CONFIG_FPROBE"));
   }
   add_single_kprobes(probes, kprobe_places(functions), options, true);
   return true;
@@ -175,8 +177,9 @@ bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& ke
                   concat("the compiler turned ", quote(name), " into ", clones),
                   "with an offset, give the whole name of the one that it belongs to");
     }
-    probes.note(concat("The compiler turned ", quote(name), " into ", clones,
-                       ": its arguments may differ from the source's, and inlined calls are missed."));
+    probes.note(
+        concat("The compiler turned ", quote(name), " into ", clones,
+               ": its arguments may differ from the source's, and inlined calls are missed."));
   }
   add_single_kprobes(probes, kprobe_places(functions), options, false);
   return true;
@@ -230,7 +233,8 @@ Attachment Kprobe::attach(const Object& object) const {
   const std::string& first = functions_.front();
   auto probes = std::make_unique<ProbeAttachment>(
       object,
-      detail::find_handler(object, request().handler, HandlerKind::probe, KprobePlace{first}.hook()),
+      detail::find_handler(object, request().handler, HandlerKind::probe,
+                           KprobePlace{first}.hook()),
       request().target(), detail::Skips::on_kprobe);
 
   const symbols::KernelSymbols kernel;
@@ -248,7 +252,8 @@ Attachment Kprobe::attach(const Object& object) const {
   }
 
   if (detail::is_shell_pattern(first)) {
-    throw Error(ErrorKind::not_found, "no kernel function that can be probed matches " + quote(first),
+    throw Error(ErrorKind::not_found,
+                "no kernel function that can be probed matches " + quote(first),
                 "a pattern must match the whole name, as '*read*' does");
   }
   throw Error(ErrorKind::not_found, "unknown kernel function " + quote(first),

@@ -15,9 +15,10 @@ ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler, const 
     : Impl(attached), handler_(std::move(handler)), scope_(Scope::of(target)), skips_(skips) {
   if (handler_.info.kind == HandlerKind::probe &&
       section_kind(handler_.info.section).find(".session") != std::string_view::npos) {
-    throw Error(ErrorKind::not_supported,
-                "handler " + perfhook::detail::quote(handler_.info.name) + " is for a probe session",
-                "write one handler for the entry and one for the return");
+    throw Error(
+        ErrorKind::not_supported,
+        "handler " + perfhook::detail::quote(handler_.info.name) + " is for a probe session",
+        "write one handler for the entry and one for the return");
   }
 }
 
@@ -111,7 +112,8 @@ std::vector<std::string> ProbeAttachment::notes() const {
   for (const Front& front : fronts_) {
     if (!front.gate) continue;
     for (std::string& sentence : front.gate->notes()) {
-      if (std::find(all.begin(), all.end(), sentence) == all.end()) all.push_back(std::move(sentence));
+      if (std::find(all.begin(), all.end(), sentence) == all.end())
+        all.push_back(std::move(sentence));
     }
   }
   if (skips_ == Skips::on_kprobe && missed_kprobe_hits() > 0) {

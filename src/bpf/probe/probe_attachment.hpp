@@ -42,7 +42,8 @@ struct Wiring {
 };
 
 /// The attachment of every probe builder: a handler behind gates, and the gates' links. A handler
-/// that no gate can front is attached itself, for the whole system only, and detached to disable it.
+/// that no gate can front is attached itself, for the whole system only, and detached to disable
+/// it.
 class ProbeAttachment final : public Attachment::Impl {
  public:
   ProbeAttachment(const Object& attached, Handler handler, const Target& target, Skips skips);

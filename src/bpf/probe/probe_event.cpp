@@ -44,7 +44,8 @@ sys::Fd open_probe_event(uint32_t type, uint64_t config, const char* name, uint6
   attr.config2 = offset;
   attr.disabled = 1;
   // Any online CPU will do, even if it goes offline later.
-  return sys::open_perf_event(attr, {.tid = tid, .cpu = tid < 0 ? std::max(::sched_getcpu(), 0) : -1});
+  return sys::open_perf_event(attr,
+                              {.tid = tid, .cpu = tid < 0 ? std::max(::sched_getcpu(), 0) : -1});
 }
 
 }  // namespace
@@ -99,7 +100,8 @@ sys::Fd attach_to_event(int program, const sys::Fd& event, std::optional<uint64_
   }
   if (errnum == EINVAL) {
     throw Error(ErrorKind::invalid_argument, hook + " takes no program of this handler's type",
-                "ftrace's own events take none, and a probe made in tracefs takes a kprobe's", errnum);
+                "ftrace's own events take none, and a probe made in tracefs takes a kprobe's",
+                errnum);
   }
   throw probe_failure(errnum, hook);
 }

@@ -51,7 +51,8 @@ Error unknown_syscall(const std::string& name, const std::vector<std::string>& h
 }
 
 bool wants_syscall_kprobe(const Object& object, const std::string& handler) {
-  if (!handler.empty()) return detail::find_handler(object, handler).info.kind == HandlerKind::probe;
+  if (!handler.empty())
+    return detail::find_handler(object, handler).info.kind == HandlerKind::probe;
   const std::vector<HandlerInfo> all = object.handlers();
   const auto has = [&](HandlerKind kind) {
     return std::any_of(all.begin(), all.end(),

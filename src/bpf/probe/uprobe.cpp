@@ -42,8 +42,9 @@ std::vector<symbols::Function> match_user_functions(const UserProbes& user,
   }
   if (functions.empty()) {
     throw Error(ErrorKind::not_found, "no function that can be probed matches " + user.hook,
-                indirect.empty() ? "a pattern must match the whole name, as '*read*' does"
-                                 : "only IFUNCs do, which choose a routine at load time: name that");
+                indirect.empty()
+                    ? "a pattern must match the whole name, as '*read*' does"
+                    : "only IFUNCs do, which choose a routine at load time: name that");
   }
   if (!indirect.empty()) {
     notes.push_back("These IFUNCs only choose a routine at load time, and are left out: " +
@@ -68,9 +69,10 @@ std::vector<symbols::Function> resolve_user_function(const UserProbes& user,
 void check_offset_in_function(const UserProbes& user, std::span<const symbols::Function> functions,
                               uint64_t offset) {
   if (functions.size() > 1) {
-    throw Error(ErrorKind::invalid_argument,
-                concat(user.hook, " is ", functions.size(), " functions, and an offset fits only one"),
-                "name one, such as " + quote(functions.front().name()));
+    throw Error(
+        ErrorKind::invalid_argument,
+        concat(user.hook, " is ", functions.size(), " functions, and an offset fits only one"),
+        "name one, such as " + quote(functions.front().name()));
   }
   if (offset >= functions.front().size()) {
     throw Error(ErrorKind::invalid_argument,
@@ -118,12 +120,14 @@ Attachment Uprobe::attach(const Object& object) const {
       add_site(symbols::FileOffset{static_cast<uint64_t>(function.offset()) + offset_});
     }
   } else {
-    add_site(user.file->offset_of(address != nullptr ? *address : user.file->address_of(*position)));
+    add_site(
+        user.file->offset_of(address != nullptr ? *address : user.file->address_of(*position)));
   }
 
   // The kernel drops return probes that nest more than 64 deep in a thread, and keeps no count.
   auto probes = std::make_unique<ProbeAttachment>(
-      object, handler, request().target(), on_return_ ? detail::Skips::hidden : detail::Skips::counted);
+      object, handler, request().target(),
+      on_return_ ? detail::Skips::hidden : detail::Skips::counted);
   for (const std::string& sentence : notes) probes->note(sentence);
   user.add_to(*probes);
   return ProbeAttachment::start(std::move(probes));

@@ -15,12 +15,26 @@ using Place = UsdtArgument::Place;
 static_assert(sizeof(UsdtLayout) == 208);
 
 // The words of struct pt_regs, each with the names of its low parts.
-constexpr std::array<std::string_view, 20> x86_register_names{
-    "r15 r15d r15w r15b", "r14 r14d r14w r14b", "r13 r13d r13w r13b", "r12 r12d r12w r12b",
-    "rbp ebp bp bpl",     "rbx ebx bx bl",      "r11 r11d r11w r11b", "r10 r10d r10w r10b",
-    "r9 r9d r9w r9b",     "r8 r8d r8w r8b",     "rax eax ax al",      "rcx ecx cx cl",
-    "rdx edx dx dl",      "rsi esi si sil",     "rdi edi di dil",     "",
-    "",                   "",                   "",                   "rsp esp sp spl"};
+constexpr std::array<std::string_view, 20> x86_register_names{"r15 r15d r15w r15b",
+                                                              "r14 r14d r14w r14b",
+                                                              "r13 r13d r13w r13b",
+                                                              "r12 r12d r12w r12b",
+                                                              "rbp ebp bp bpl",
+                                                              "rbx ebx bx bl",
+                                                              "r11 r11d r11w r11b",
+                                                              "r10 r10d r10w r10b",
+                                                              "r9 r9d r9w r9b",
+                                                              "r8 r8d r8w r8b",
+                                                              "rax eax ax al",
+                                                              "rcx ecx cx cl",
+                                                              "rdx edx dx dl",
+                                                              "rsi esi si sil",
+                                                              "rdi edi di dil",
+                                                              "",
+                                                              "",
+                                                              "",
+                                                              "",
+                                                              "rsp esp sp spl"};
 
 std::optional<size_t> x86_register(std::string_view name) {
   if (name.size() < 2 || name[0] != '%') return std::nullopt;
@@ -57,7 +71,8 @@ UsdtArgument operand_at(Place place, std::optional<size_t> word, std::optional<u
 
 // "$5", "%edi", "(%rax)" or "-16(%rbp)".
 UsdtArgument x86_operand(std::string_view text) {
-  if (text.starts_with('$')) return operand_at(Place::constant, 0, assembler_number(text.substr(1)));
+  if (text.starts_with('$'))
+    return operand_at(Place::constant, 0, assembler_number(text.substr(1)));
   const size_t open = text.find('(');
   if (open == std::string_view::npos || !text.ends_with(')')) {
     return operand_at(Place::in_register, x86_register(text), 0);

@@ -16,9 +16,10 @@ constexpr UsdtLayout free_usdt_slot{.in_use = {}};
 
 UsdtSlots::UsdtSlots(RawMap table) : table_(std::move(table)) {
   if (table_.info().value_size != sizeof(UsdtLayout)) {
-    throw Error(ErrorKind::not_supported,
-                "the handler was built with a usdt.bpf.h whose argument layouts perfhook cannot write",
-                "build it with the header of libbpf 1.1");
+    throw Error(
+        ErrorKind::not_supported,
+        "the handler was built with a usdt.bpf.h whose argument layouts perfhook cannot write",
+        "build it with the header of libbpf 1.1");
   }
 }
 

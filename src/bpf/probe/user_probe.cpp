@@ -39,8 +39,8 @@ Links link_all_uprobes(int program, const UserProbes& probes) {
     semaphores.push_back(static_cast<uint64_t>(site.semaphore.value_or(symbols::FileOffset{})));
     cookies.push_back(site.cookie.value_or(0));
   }
-  sys::Fd link = sys::link_uprobes(program, probes.file->pinned_path(), offsets, semaphores, cookies,
-                                   probes.on_return);
+  sys::Fd link = sys::link_uprobes(program, probes.file->pinned_path(), offsets, semaphores,
+                                   cookies, probes.on_return);
   if (!link) throw probe_failure(errno, probes.hook);
   return one_link(std::move(link));
 }
@@ -61,7 +61,8 @@ Links link_each_uprobe(int program, const UserProbes& probes) {
 
 }  // namespace
 
-UserProbes::UserProbes(const std::string& file_name, const std::string& place, const Target& target) {
+UserProbes::UserProbes(const std::string& file_name, const std::string& place,
+                       const Target& target) {
   if (target.kind() == Target::Kind::thread) tid = target.id() != 0 ? target.id() : ::gettid();
   symbols::ElfOptions options;
   // Before its exec, a process still has the files of the program that launched it.
@@ -72,9 +73,10 @@ UserProbes::UserProbes(const std::string& file_name, const std::string& place, c
 
 Wiring UserProbes::single_wiring() const {
   if (sites.size() > most_single_uprobes) {
-    throw Error(ErrorKind::limit_reached,
-                concat(hook, " is ", sites.size(), " places, and this kernel must probe each by itself"),
-                concat("narrow it to ", most_single_uprobes, ", or use Linux 6.6 or newer"));
+    throw Error(
+        ErrorKind::limit_reached,
+        concat(hook, " is ", sites.size(), " places, and this kernel must probe each by itself"),
+        concat("narrow it to ", most_single_uprobes, ", or use Linux 6.6 or newer"));
   }
   return {[self = *this](int program) { return link_each_uprobe(program, self); }, 0};
 }

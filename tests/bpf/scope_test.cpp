@@ -1,0 +1,303 @@
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <perfhook/bpf.hpp>
+#include <perfhook/tracepoint_format.hpp>
+
+#include <list>
+
+#include "bpf/gate/scope.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/probe_counts.hpp"
+#include "support/scratch.hpp"
+#include "support/work.h"
+#include "sys/file.hpp"
+#include "sys/perf.hpp"
+#include "sys/tasks.hpp"
+
+namespace perfhook::test {
+namespace {
+
+// 1,111 calls: in the first thread, a thread, a child, its child, an orphan, a program that a child
+// execs, and one that a second thread execs.
+constexpr const char* getppid_tree =
+    "getppid 1 thread [ getppid 10 ] fork [ getppid 100 fork [ getppid 200 ] ] "
+    "fork [ orphan [ getppid 100 ] ] fork [ exec [ getppid 300 ] ] join "
+    "thread [ exec [ getppid 400 ] ]";
+constexpr uint64_t getppid_tree_calls = 1111;
+constexpr const char* raw_getppid = "rawtracepoint:sys_enter";
+
+const Arguments in_new_pid_namespace{"unshare", "-p", "-f", asset("workload")};
+
+void run_bystander() { EXPECT_EQ(run(workload("getppid 77 fork [ getppid 5 ]")).status, 0); }
+
+uint64_t getppid_calls_in(const Target& target, const std::function<void()>& work) {
+  const ProbeCounts counts{"on_raw_getppid"};
+  const auto attached = counts.attach(raw_getppid, target);
+  run_bystander();
+  work();
+  return counts.hits();
+}
+
+// Runs `body` as process 1 of a new pid namespace, in which /proc is still the outer one's.
+void inside_pid_namespace(const std::function<void()>& body) {
+  const auto run_forked = [](const std::function<int()>& child) {
+    std::fflush(nullptr);
+    const pid_t pid = fork();
+    if (pid == 0) _exit(child());
+    int status = -1;
+    waitpid(pid, &status, 0);
+    return status == 0 ? 0 : 1;
+  };
+  const auto as_init = [&] {
+    EXPECT_NO_THROW(body());
+    std::fflush(nullptr);
+    return testing::Test::HasFailure() ? 1 : 0;
+  };
+  EXPECT_EQ(run_forked([&] { return unshare(CLONE_NEWPID) == 0 ? run_forked(as_init) : 1; }), 0);
+}
+
+bpf::Object load_with_inline_scope(const bpf::detail::Scope& scope) {
+  struct stat own {};
+  EXPECT_EQ(stat("/proc/self/ns/pid", &own), 0);
+  auto spec = bpf::ObjectSpec::open(asset("probe_inline.bpf.o"));
+  scope.share_with(bpf::detail::ObjectAccess::opened(spec));
+  return spec.set("perfhook_pid_namespace", own.st_ino).load();
+}
+
+TEST(ScopeLive, EachKernelHookCountsTheTreeAndNoBystander) {
+  std::vector<std::pair<const char*, const char*>> hooks{
+      {"on_record", "syscalls:sys_enter_getppid"},
+      {"on_record", "sysret:getppid"},
+      {"on_raw_getppid", raw_getppid},
+      {"on_typed_getppid", "tp_btf:sys_enter"},
+  };
+  if (has_feature("kprobes")) {
+    hooks.insert(hooks.end(), {{"on_entry", "syscall:getppid"}, {"on_return", "sysret:getppid"}});
+  }
+  HeldProcess target{getppid_tree};
+  std::list<std::pair<ProbeCounts, std::optional<bpf::Attachment>>> attached;
+  for (const auto& [handler, hook] : hooks) {
+    auto& [counts, attachment] = attached.emplace_back(handler, std::nullopt);
+    attachment = counts.attach(hook, target.tree());
+  }
+  run_bystander();
+  target.run();
+  auto hook = hooks.begin();
+  for (auto& [counts, attachment] : attached) {
+    EXPECT_EQ(counts.hits(), getppid_tree_calls) << hook->first << " on " << hook->second;
+    EXPECT_TRUE(attachment->is_gated());
+    EXPECT_EQ(notes_of(*attachment), "");
+    ++hook;
+  }
+}
+
+TEST(ScopeLive, FindsTasksThatExistedBeforeInANestedPidNamespace) {
+  Process outer{in_new_pid_namespace + Arguments{"fork", "[", "fork", "[", "thread", "[", "say",
+                                                 "ready", "wait", "getppid", "10", "fork", "[",
+                                                 "getppid", "200", "]", "]", "]", "]"}};
+  outer.read_line();
+  const auto tasks = sys::ProcessTree{outer.pid()}.scan();
+  const auto is_init = [&](const sys::Task& task) {
+    return sys::read_file(perfhook::detail::concat("/proc/", task.tid, "/status"))
+               ->find(perfhook::detail::concat("NSpid:\t", task.tid, "\t1\n")) != std::string::npos;
+  };
+  const auto init = std::find_if(tasks.begin(), tasks.end(), is_init);
+  ASSERT_NE(init, tasks.end());
+  EXPECT_EQ(getppid_calls_in(Target::process(init->pid), [&] { outer.finish(); }), 210);
+}
+
+TEST(ScopeLive, WorksFromInsideAPidNamespaceAndGivesItsIds) {
+  inside_pid_namespace([] {
+    HeldProcess target{in_new_pid_namespace, "getppid 7 fork [ getppid 30 ]"};
+    const auto scope = bpf::detail::Scope::of(target.tree());
+    const bpf::Object forks = load_with_inline_scope(*scope);
+    const auto watching = bpf::RawTracepoint{"sched_process_fork"}.attach(forks);
+    EXPECT_EQ(getppid_calls_in(target.tree(), [&] { target.run(); }), 37);
+    // Here 2 is unshare, 3 the workload, 4 and 5 the bystanders, and 6 the workload's child.
+    EXPECT_EQ(forks.global<uint32_t>("last_parent_pid").get(), 3);
+    EXPECT_EQ(forks.global<uint32_t>("last_child_tid").get(), 6);
+    EXPECT_EQ(forks.global<uint64_t>("parents").get(), 1);
+    EXPECT_EQ(forks.global<uint64_t>("children").get(), 1);
+  });
+}
+
+TEST(ScopeLive, ACgroupCoversAChildCgroupMadeLater) {
+  const ScratchCgroup group;
+  const ProbeCounts counts{"on_raw_getppid"};
+  const auto attached = counts.attach(raw_getppid, Target::cgroup(group.path()));
+  const auto scope = bpf::detail::Scope::of(Target::cgroup(group.path()));
+  const bpf::Object forks = load_with_inline_scope(*scope);
+  const auto watching = bpf::RawTracepoint{"sched_process_fork"}.attach(forks);
+
+  const ScratchCgroup later{group.path()};
+  HeldProcess above{"getppid 3"};
+  HeldProcess below{"getppid 20 fork [ getppid 100 ]"};
+  group.add(above.pid());
+  later.add(below.pid());
+  run_bystander();
+  above.run();
+  below.run();
+  EXPECT_EQ(counts.hits(), 123);
+  EXPECT_EQ(forks.global<uint64_t>("children").get(), 1);
+}
+
+TEST(ScopeLive, AThreadIsFollowedThroughItsExecButNotIntoItsChildren) {
+  Process process{
+      workload("thread [ tid wait getppid 1 thread [ getppid 50 ] fork [ getppid 50 ] join "
+               "exec [ getppid 20 ] ]")};
+  const int tid = std::stoi(process.read_line());
+  EXPECT_EQ(getppid_calls_in(Target::thread(tid), [&] { process.finish(); }), 21);
+}
+
+TEST(ScopeLive, NothingCountsBeforeALaunchedCommandsExec) {
+  HeldProcess target{
+      "getppid 500 fork [ exec [ getppid 500 ] ] join exec [ getppid 4 fork [ getppid 30 ] ]"};
+  EXPECT_EQ(getppid_calls_in(target.tree().from_exec(), [&] { target.run(); }), 34);
+}
+
+TEST(ScopeLive, AReusedPidIsNotInherited) {
+  REQUIRE_FEATURE("guest");
+  HeldProcess target{"fork [ getppid 9 tid ] join say reaped wait"};
+  const auto reuse_its_childs_pid = [&] {
+    target.resume();
+    const int child = std::stoi(target.read_line());
+    target.read_line();
+    write_file("/proc/sys/kernel/ns_last_pid", std::to_string(child - 1));
+    HeldProcess heir{"getppid 100"};
+    EXPECT_EQ(heir.pid(), child);
+    heir.run();
+  };
+  EXPECT_EQ(getppid_calls_in(target.tree(), reuse_its_childs_pid), 9);
+}
+
+TEST(ScopeLive, APlainCounterSeesEveryHitWhileAHandlerReturnsZero) {
+  perf_event_attr attr{};
+  attr.type = PERF_TYPE_TRACEPOINT;
+  attr.config = TracepointFormat::find("syscalls", "sys_enter_getppid").id();
+  const sys::Fd counter = sys::open_perf_event(attr, {.tid = 0});
+  const ScratchCgroup elsewhere;
+  std::vector<std::pair<Target, uint64_t>> cases{{Target{}, 100},
+                                                 {Target::cgroup(elsewhere.path()), 0}};
+  if (has_feature("guest")) cases.emplace_back(Target::system(), 100);
+
+  uint64_t calls = 0;
+  for (const auto& [target, expected] : cases) {
+    const ProbeCounts counts{"on_record"};
+    const auto attached = counts.attach("syscall:getppid", target);
+    call_getppid(100);
+    calls += 100;
+    uint64_t seen = 0;
+    ASSERT_EQ(read(counter.get(), &seen, sizeof seen), sizeof seen);
+    EXPECT_EQ(seen, calls) << target.to_string();
+    EXPECT_EQ(counts.hits(), expected) << target.to_string();
+  }
+}
+
+TEST(ScopeLive, AnOverflowHandlerWithAMemberIsGated) {
+  HeldProcess target{"touch 100 thread [ touch 20 ] fork [ touch 3 ]"};
+  const ProbeCounts counts{"on_touch"};
+  const auto attached = bpf::PerfEvent{}
+                            .event(events::page_faults())
+                            .sample_period(1)
+                            .member(events::cpu_clock(), "counters")
+                            .pid(target.pid())
+                            .attach(counts.object);
+  run(workload("touch 50"));
+  target.run();
+  EXPECT_EQ(counts.hits(), 123);
+  EXPECT_EQ(counts.sum(), 123);
+  EXPECT_TRUE(attached.is_gated());
+  EXPECT_TRUE(contains(notes_of(attached), "count on each CPU"));
+}
+
+TEST(Scope, AnOverflowHandlerIsGatedWhereThreadsOutnumberDescriptors) {
+  const size_t limit = 2 * CpuSet::online().size() + 64;
+  Process target{workload(
+      perfhook::detail::concat("repeat ", limit, " [ thread [ wait ] ] say ready wait touch 40"))};
+  target.read_line();
+  const ProbeCounts counts{"on_touch"};
+  rlimit original{};
+  getrlimit(RLIMIT_NOFILE, &original);
+  const rlimit lowered{limit, original.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &lowered);
+  std::optional<bpf::Attachment> attached;
+  EXPECT_NO_THROW(attached = counts.attach("page-faults/period=1/", Target::process(target.pid())));
+  setrlimit(RLIMIT_NOFILE, &original);
+  target.finish();
+  EXPECT_EQ(counts.hits(), 40);
+  EXPECT_TRUE(attached && attached->is_gated());
+}
+
+TEST(Scope, TenThousandShortLivedChildrenAreCountedExactly) {
+  HeldProcess target{"repeat 2 [ fork [ repeat 500 [ repeat 10 [ fork [ getppid 1 ] ] join ] ] ]"};
+  EXPECT_EQ(getppid_calls_in(target.tree(), [&] { target.run(); }), 10'000);
+}
+
+TEST(Scope, ATreeThatIsForkingDuringTheAttachIsCoveredWhole) {
+  const ProbeCounts counts{"on_raw_getppid"};
+  Process target{workload(
+      "repeat 4 [ fork [ repeat 50 [ fork [ fork [ wait getppid 1 ] ] sleep 1 ] ] ] say forking")};
+  target.read_line();
+  const auto attached = counts.attach(raw_getppid, Target::process(target.pid()));
+  target.finish();
+  EXPECT_EQ(counts.hits(), 200);
+}
+
+TEST(Scope, AnExitingTaskIsSeenToItsLastContextSwitch) {
+  HeldProcess target{"repeat 5 [ thread [ ] fork [ ] ]"};
+  const ProbeCounts exits{"on_raw"};
+  const ProbeCounts switches{"on_last_switch"};
+  const auto on_exit = exits.attach("rawtracepoint:sched_process_exit", target.tree());
+  const auto on_switch = switches.attach("sched:sched_switch", target.tree());
+  target.run();
+  // A parent learns of an exit before the last switch.
+  for (int tries = 0; switches.hits() < 11 && tries < 5000; ++tries) usleep(1000);
+  EXPECT_EQ(exits.hits(), 11);
+  EXPECT_EQ(switches.hits(), 11);
+}
+
+TEST(Scope, ACpuNarrowsAProcess) {
+  REQUIRE_FEATURE("two-cpus");
+  const CpuSet online = CpuSet::online();
+  const int chosen = online.begin()[1];
+  HeldProcess target{perfhook::detail::concat("pin ", *online.begin(), " getppid 100 pin ", chosen,
+                                              " getppid 12")};
+  EXPECT_EQ(getppid_calls_in(target.tree().on_cpus({chosen}), [&] { target.run(); }), 12);
+}
+
+TEST(Scope, AttachmentsShareAHandlerAndPauseApart) {
+  HeldProcess first{"getppid 1 say done wait getppid 10 say done wait getppid 100"};
+  HeldProcess second{"getppid 1000"};
+  std::optional<ProbeCounts> counts{"on_record"};
+  auto one = counts->attach("syscall:getppid", first.tree());
+  const auto other = counts->attach("syscall:getppid", second.tree());
+  const auto hits = counts->object.global<uint64_t>("hits");
+  counts.reset();
+
+  first.resume();
+  first.read_line();
+  one.disable();
+  first.resume();
+  first.read_line();
+  second.run();
+  one.enable();
+  first.run();
+  EXPECT_EQ(hits.get(), 1101);
+}
+
+TEST(Scope, ATargetThatIsNotThereIsRefused) {
+  const ProbeCounts counts{"on_raw_getppid"};
+  Process process{workload("thread [ tid wait ]")};
+  const int tid = std::stoi(process.read_line());
+  const auto attach = [&](const Target& target) { return counts.attach(raw_getppid, target); };
+  EXPECT_ERROR(attach(Target::process(tid)), invalid_argument, "is a thread of process");
+  EXPECT_ERROR(attach(Target::process(1 << 30)), not_found, "there is no process");
+  EXPECT_ERROR(attach(Target{}.on_cpus({60'000})), not_found, "no CPU 60000");
+  EXPECT_ERROR(attach(Target::cgroup("/no/such/group")), not_found, "there is no cgroup");
+}
+
+}  // namespace
+}  // namespace perfhook::test

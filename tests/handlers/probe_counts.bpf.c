@@ -1,0 +1,67 @@
+// A handler for each kind of hook. None filters by task.
+
+#include "probe_registers.h"
+
+const volatile __u64 getppid_number = 0;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(key_size, 4);
+  __uint(value_size, 4);
+} counters SEC(".maps");
+
+SEC("tracepoint")
+int on_record(void* record) { return count(0); }
+
+// A system call's first argument, or its result.
+SEC("tracepoint")
+int on_syscall_record(__u64* record) { return count(record[2]); }
+
+SEC("tracepoint")
+int on_wide_record(__u64* record) { return count(record[100]); }
+
+SEC("tracepoint/sched/sched_switch")
+int on_last_switch(__u64* record) {
+  const __u64 dead_or_zombie = 0x30;
+  return record[4] & dead_or_zombie ? count(0) : 0;
+}
+
+SEC("raw_tp")
+int on_raw(void* arguments) { return count(0); }
+
+SEC("raw_tp/sys_enter")
+int on_raw_getppid(__u64* arguments) { return arguments[1] == getppid_number ? count(0) : 0; }
+
+SEC("tp_btf/sys_enter")
+int on_typed_getppid(__u64* arguments) { return arguments[1] == getppid_number ? count(0) : 0; }
+
+// Some kernels take a 1 for a request to remove a uprobe.
+SEC("kprobe")
+int on_entry(struct pt_regs* registers) { return count(PT_REGS_PARM1(registers)) + 1; }
+
+SEC("kretprobe")
+int on_return(struct pt_regs* registers) { return count(PT_REGS_RC(registers)); }
+
+// A global function, which the verifier can check only by its type.
+__noinline int count_apart(__u64 value) { return count(value); }
+
+SEC("kprobe")
+int on_cookie(void* registers) { return count_apart(bpf_get_attach_cookie(registers)); }
+
+SEC("tracepoint")
+int on_record_cookie(void* record) { return count(bpf_get_attach_cookie(record)); }
+
+SEC("uprobe.s")
+int on_sleepable(void* registers) { return count(0); }
+
+// Counts the faults of touch_pages(), and adds 1 for each at which the member could be read.
+SEC("perf_event")
+int on_touch(char* context) {
+#if defined(__TARGET_ARCH_arm64)
+  const __u64 address = *(__u64*)(context + sizeof(struct user_pt_regs) + 8);
+#else
+  const __u64 address = *(__u64*)(context + sizeof(struct pt_regs) + 8);
+#endif
+  if (address >> 36 != 2) return 0;
+  return count((__s64)bpf_perf_event_read(&counters, BPF_F_CURRENT_CPU) > 0);
+}

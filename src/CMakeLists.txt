@@ -5,3 +5,4 @@ endif()
 
 add_subdirectory(symbols)
 add_subdirectory(bpf)
+add_subdirectory(profile)

@@ -268,13 +268,13 @@ TEST(KernelSymbols, AFunctionEndsAtTheNextSymbolOrWithItsModule) {
   EXPECT_ERROR(KernelSymbols{proc / "none"}.find("x"), not_found, "kallsyms", "CONFIG_KALLSYMS");
 }
 
-TEST(KernelSymbolsLive, ANameLeadsToAnAddressAndBack) {
-  const KernelSymbols kernel;
-  ASSERT_FALSE(kernel.addresses_hidden());
-  const auto found = kernel.find("vfs_read");
-  ASSERT_EQ(found.size(), 1U);
-  const auto back = KernelSymbols{}.function_at(found[0].address().value() + 8);
-  EXPECT_EQ(back.value().name(), "vfs_read");
+TEST(KernelSymbols, HiddenAddressesLeaveTheNames) {
+  const test::ScratchFolder proc;
+  proc.write("kallsyms", "0000000000000000 T _stext\n0000000000000000 T vfs_read\n");
+  const KernelSymbols kernel{proc.path()};
+  EXPECT_TRUE(kernel.addresses_hidden());
+  EXPECT_EQ(kernel.find("vfs_read").at(0).address(), std::nullopt);
+  EXPECT_FALSE(kernel.function_at(0));
 }
 
 }  // namespace

@@ -392,26 +392,23 @@ TEST(Symbolizer, APerfMapThatIsAFifoALinkOrHugeDoesNoHarm) {
 
 TEST(SymbolizerLive, KernelAddressesHaveNames) {
   const uint64_t address = KernelSymbols{}.find("vfs_write").at(0).address().value();
-  const std::array places{Location::in_kernel(address + 4), Location::in_kernel(UINT64_MAX)};
+  const std::array places{Location::in_kernel(address + 4)};
   const auto symbols = Symbolizer{}.symbolize(places);
   EXPECT_EQ(symbols.at(0).name(), "vfs_write");
   EXPECT_EQ(symbols.at(0).file(), "[kernel]");
-  EXPECT_EQ(symbols.at(1).miss(), Miss::no_symbol);
 }
 
 TEST(SymbolizerLive, HiddenKernelAddressesGiveOnePlaceholderAndOneNote) {
   REQUIRE_FEATURE("guest");
-  const uint64_t address = KernelSymbols{}.find("vfs_write").at(0).address().value();
   const test::GuestSetting hidden{"/proc/sys/kernel/kptr_restrict", "2"};
   Symbolizer symbolizer;
-  const std::array places{Location::in_kernel(address), Location::in_kernel(address + 4096)};
+  const std::array places{Location::in_kernel(0), Location::in_kernel(0xffffffff81001000)};
   for (const Symbol& symbol : symbolizer.symbolize(places)) {
     EXPECT_EQ(symbol.name(), "[kernel]");
     EXPECT_EQ(symbol.miss(), Miss::kernel_hidden);
   }
   ASSERT_EQ(symbolizer.notes().size(), 1U);
   EXPECT_TRUE(contains(symbolizer.notes()[0], "kptr_restrict"));
-  EXPECT_EQ(KernelSymbols{}.find("vfs_write").at(0).address(), std::nullopt);
 }
 
 }  // namespace

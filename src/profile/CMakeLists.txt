@@ -1,0 +1,12 @@
+perfhook_require_libraries(z)
+find_path(PERFHOOK_PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+mark_as_advanced(PERFHOOK_PROTOZERO_INCLUDE_DIR)
+if(NOT PERFHOOK_PROTOZERO_INCLUDE_DIR)
+  message(FATAL_ERROR "protozero is missing. On Debian: apt-get install libprotozero-dev")
+endif()
+
+perfhook_add_component(profile .)
+target_include_directories(perfhook_profile SYSTEM PRIVATE ${PERFHOOK_PROTOZERO_INCLUDE_DIR})
+target_link_libraries(perfhook_profile
+  PUBLIC perfhook::bpf perfhook::symbols
+  PRIVATE perfhook::libz $<BUILD_INTERFACE:perfhook_skeletons>)

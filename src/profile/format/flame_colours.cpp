@@ -1,0 +1,95 @@
+#include "profile/format/flame_colours.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "profile/format/labels.hpp"
+
+namespace perfhook::profile::detail {
+namespace {
+
+// Both palettes set blue against orange, which stay apart under colour blindness, and are light
+// enough for dark text. Each starts with the grey of what is not code, or has no ratio.
+constexpr std::array kind_palette{"#d5d9df", "#f9c46b", "#f7b255", "#f5a04a", "#f29156",
+                                  "#f6ab73", "#ef8660", "#fbd184", "#f4996a", "#9cc8ec",
+                                  "#86b9e6", "#aed3ee", "#79b0dc", "#94cbdf"};
+constexpr size_t first_user_shade = 1;
+constexpr size_t user_shades = 8;
+constexpr size_t first_kernel_shade = first_user_shade + user_shades;
+constexpr size_t kernel_shades = kind_palette.size() - first_kernel_shade;
+
+constexpr std::array ratio_palette{"#d5d9df", "#6aa5d8", "#86b9e0", "#a5cde7", "#c8e0e8",
+                                   "#f3eccb", "#fad79b", "#f8ba76", "#f29a5c", "#e87a4f"};
+constexpr size_t ratio_steps = ratio_palette.size() - 1;
+
+// FNV-1a: a function keeps its shade from one graph to the next.
+uint32_t stable_hash(std::string_view text) {
+  uint32_t hash = 2166136261;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 16777619;
+  return hash >> 8;
+}
+
+std::string three_figures(double number) {
+  const int magnitude = number > 0 ? static_cast<int>(std::floor(std::log10(number))) : 2;
+  return fixed(number, std::clamp(2 - magnitude, 0, 22));
+}
+
+}  // namespace
+
+FlameColours::FlameColours(const CallTree& tree, std::string ratio_name)
+    : tree_(tree), ratio_name_(std::move(ratio_name)) {
+  // A sliver's ratio rests on a few samples, and must not stretch the scale.
+  const uint64_t least_weight = tree.nodes[0].weight / 100;
+  bool is_first = true;
+  for (const CallTree::Node& node : tree.nodes) {
+    const auto ratio = node.weight >= least_weight ? ratio_of(node) : std::nullopt;
+    if (!ratio) continue;
+    low_ = is_first ? *ratio : std::min(low_, *ratio);
+    high_ = std::max(high_, *ratio);
+    is_first = false;
+  }
+}
+
+std::vector<std::string> FlameColours::palette() const {
+  if (ratio_name_.empty()) return {kind_palette.begin(), kind_palette.end()};
+  return {ratio_palette.begin(), ratio_palette.end()};
+}
+
+std::optional<double> FlameColours::ratio_of(const CallTree::Node& node) const {
+  if (ratio_name_.empty() || node.denominator == 0) return std::nullopt;
+  return static_cast<double>(node.numerator) / static_cast<double>(node.denominator);
+}
+
+std::string FlameColours::ratio_text(const CallTree::Node& node) const {
+  const auto ratio = ratio_of(node);
+  return ratio ? three_figures(*ratio) : "";
+}
+
+size_t FlameColours::colour_of(const CallTree::Node& node) const {
+  if (const auto ratio = ratio_of(node)) {
+    const double place =
+        high_ > low_ ? std::clamp((*ratio - low_) / (high_ - low_), 0.0, 1.0) : 0.5;
+    return 1 + static_cast<size_t>(std::lround(place * (ratio_steps - 1)));
+  }
+  const CallTree::Name& name = tree_.names[node.name];
+  if (!ratio_name_.empty() || name.kind == CallTree::Kind::group) return 0;
+  return name.kind == CallTree::Kind::kernel
+             ? first_kernel_shade + stable_hash(name.text) % kernel_shades
+             : first_user_shade + stable_hash(name.text) % user_shades;
+}
+
+std::vector<FlameColours::Key> FlameColours::legend() const {
+  if (ratio_name_.empty()) {
+    return {{{0}, "", "thread"},
+            {{first_user_shade + 2}, "", "user"},
+            {{first_kernel_shade + 1}, "", "kernel"}};
+  }
+  Key scale{std::vector<size_t>(ratio_steps), ratio_name_ + ":  " + three_figures(low_),
+            three_figures(high_)};
+  std::iota(scale.colours.begin(), scale.colours.end(), 1);
+  return {scale};
+}
+
+}  // namespace perfhook::profile::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "profile/format/call_tree.hpp"
+
+namespace perfhook::profile::detail {
+
+/// Chooses each frame's colour from a palette: by kind of code, or else by the node's ratio.
+class FlameColours {
+ public:
+  struct Key {
+    std::vector<size_t> colours;
+    std::string before;
+    std::string after;
+  };
+
+  /// An empty `ratio_name` asks for colours by kind.
+  FlameColours(const CallTree& tree, std::string ratio_name);
+
+  /// As "#rrggbb".
+  [[nodiscard]] std::vector<std::string> palette() const;
+  [[nodiscard]] size_t colour_of(const CallTree::Node& node) const;
+  /// Empty when colouring by kind, or if the denominator is 0.
+  [[nodiscard]] std::string ratio_text(const CallTree::Node& node) const;
+  /// The legend: runs of swatches, with the words around each.
+  [[nodiscard]] std::vector<Key> legend() const;
+
+ private:
+  [[nodiscard]] std::optional<double> ratio_of(const CallTree::Node& node) const;
+
+  const CallTree& tree_;
+  std::string ratio_name_;
+  double low_ = 0;
+  double high_ = 0;
+};
+
+}  // namespace perfhook::profile::detail

@@ -1,0 +1,243 @@
+#include <perfhook/error.hpp>
+#include <perfhook/profile/formats.hpp>
+#include <perfhook/suggest.hpp>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "profile/format/flame_colours.hpp"
+#include "profile/format/flame_page.hpp"
+#include "profile/format/labels.hpp"
+
+// The file holds the graph twice: drawn, for viewers that run no script, and as a tree of numbers.
+namespace perfhook::profile {
+namespace {
+
+using detail::CallTree;
+using detail::fixed;
+using perfhook::detail::concat;
+
+// In pixels. The script is given these too.
+namespace layout {
+constexpr int width = 1200, margin = 12, header = 80, footer = 32;
+constexpr int row = 18, baseline = 12, padding = 4;
+constexpr double character = 6.65, thinnest = 0.5;
+}  // namespace layout
+
+// For printable text. XML also forbids U+FFFE and U+FFFF.
+std::string xml_text(std::string_view text) {
+  std::string out;
+  for (const char c : text) {
+    if (c == '&' || c == '<' || c == '>') {
+      out += c == '&' ? "&amp;" : c == '<' ? "&lt;" : "&gt;";
+    } else {
+      out += (c == '\xbe' || c == '\xbf') && out.ends_with("\xef\xbf") ? '\xbd' : c;
+    }
+  }
+  return out;
+}
+
+std::string fitted_label(const std::string& text, double width) {
+  const double room = (width - 2 * layout::padding) / layout::character;
+  if (room < 3) return {};
+  const auto columns = static_cast<size_t>(room);
+  if (display_width(text) <= columns) return text;
+  size_t end = 0;
+  for (size_t used = 0, next = 1; next <= text.size(); ++next) {
+    if (next < text.size() && (text[next] & 0xc0) == 0x80) continue;
+    used += display_width(std::string_view(text).substr(end, next - end));
+    if (used >= columns) break;
+    end = next;
+  }
+  return text.substr(0, end) + "\u2026";
+}
+
+CallTree::Amount amount_of(const Profile& profile, const std::string& event) {
+  const auto& others = profile.with_events;
+  if (const auto found = std::find(others.begin(), others.end(), event); found != others.end()) {
+    return [index = found - others.begin()](const Stack& stack) { return stack.with[index]; };
+  }
+  if (event.empty() || event == profile.event) return [](const Stack& s) { return s.weight; };
+  std::vector<std::string> known = others;
+  known.push_back(profile.event);
+  throw Error{ErrorKind::not_found, "the profile has no totals of " + quote(event),
+              suggest(event, known, "it has " + printable(perfhook::detail::join(known)))};
+}
+
+std::string ratio_name(const Profile& profile, const FlameGraphOptions& options) {
+  if (options.ratio_numerator.empty()) {
+    if (options.ratio_denominator.empty()) return {};
+    throw Error{ErrorKind::invalid_argument, "a ratio has a denominator but no numerator",
+                "name both events, or the numerator alone"};
+  }
+  const std::string& below =
+      options.ratio_denominator.empty() ? profile.event : options.ratio_denominator;
+  return printable(concat(options.ratio_numerator, " / ", below));
+}
+
+class FlameGraph {
+ public:
+  FlameGraph(const Profile& profile, const FlameGraphOptions& options)
+      : profile_(profile),
+        title_(xml_text(printable(options.title))),
+        ratio_name_(ratio_name(profile, options)),
+        tree_(profile, amount_of(profile, options.ratio_numerator),
+              amount_of(profile, options.ratio_denominator)),
+        colours_(tree_, ratio_name_) {
+    uint32_t deepest = 0;
+    for (const CallTree::Node& node : tree_.nodes) {
+      if (is_drawn(node)) deepest = std::max(deepest, node.depth);
+    }
+    height_ = layout::header + (uint64_t{deepest} + 1) * layout::row + layout::footer;
+  }
+
+  std::string write() && {
+    put(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n",
+        R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", layout::width, R"(" height=")",
+        height_, R"(" viewBox="0 0 )", layout::width, " ", height_, "\">\n<title>", title_,
+        "</title>\n<desc>");
+    for (const std::string& note : profile_.notes) put(xml_text(printable(note)), "\n");
+    put("</desc>\n<style>", detail::flame_style);
+    size_t colour = 0;
+    for (const std::string& fill : colours_.palette())
+      put(".c", colour++, " { fill: ", fill, " }\n");
+    put("</style>\n");
+    write_header();
+    put(R"(<g id="ground" transform="translate(0 )", height_ - layout::footer, ")\">\n",
+        "<g id=\"frames\">\n");
+    for (const CallTree::Node& node : tree_.nodes) {
+      if (is_drawn(node)) write_frame(node);
+    }
+    put("</g>\n", R"(<text id="details" x=")", layout::margin, R"(" y="20">)",
+        tree_.nodes[0].weight == 0 ? "There is nothing to draw." : "", "</text>\n</g>\n",
+        R"(<metadata id="tree">)", xml_text(tree_as_json()), "</metadata>\n<script><![CDATA[",
+        detail::flame_script, "]]></script>\n</svg>\n");
+    return std::move(out_);
+  }
+
+ private:
+  template <class... Parts>
+  void put(const Parts&... parts) {
+    (perfhook::detail::append(out_, parts), ...);
+  }
+
+  [[nodiscard]] double pixels(uint64_t weight) const {
+    return static_cast<double>(weight) / static_cast<double>(tree_.nodes[0].weight) *
+           (layout::width - 2 * layout::margin);
+  }
+
+  [[nodiscard]] bool is_drawn(const CallTree::Node& node) const {
+    return node.weight > 0 && pixels(node.weight) >= layout::thinnest;
+  }
+
+  void write_header() {
+    put(R"(<rect width="100%" height="100%" fill="#fdfcfa"/>)", "\n", R"(<text id="heading" x=")",
+        layout::margin, R"(" y="28">)", title_, "</text>\n", R"(<text id="summary" x=")",
+        layout::margin, R"(" y="48">)", xml_text(detail::summary(profile_)), "</text>\n");
+    write_legend();
+    put(R"(<g id="controls" display="none">
+<foreignObject x="-240" y="11" width="240" height="28"><input xmlns="http://www.w3.org/1999/xhtml"
+ id="search" type="search" placeholder="Search" aria-label="Search"/></foreignObject>
+<text id="reset" x="-254" y="27" text-anchor="end">Reset zoom</text>
+<text id="matched" y="68" text-anchor="end"/>
+</g>
+)");
+  }
+
+  void write_legend() {
+    constexpr int swatch = 14;
+    double x = layout::margin;
+    const auto words = [&](const std::string& text) {
+      if (text.empty()) return;
+      put(R"(<text x=")", fixed(x, 1), R"(" y="68">)", xml_text(text), "</text>");
+      x += static_cast<double>(display_width(text) + 1) * layout::character;
+    };
+    put(R"(<g id="legend">)");
+    for (const detail::FlameColours::Key& key : colours_.legend()) {
+      words(key.before);
+      for (const size_t colour : key.colours) {
+        put(R"(<rect class="c)", colour, R"(" x=")", fixed(x, 1), R"(" y="59" width=")", swatch,
+            R"(" height="10"/>)");
+        x += swatch;
+      }
+      x += layout::character;
+      words(key.after);
+      x += layout::character;
+    }
+    put("</g>\n");
+  }
+
+  void write_frame(const CallTree::Node& node) {
+    const std::string& name = tree_.names[node.name].text;
+    const double x = layout::margin + pixels(node.start);
+    const double width = pixels(node.weight);
+    const int64_t y = -(int64_t{node.depth} + 1) * layout::row;
+    const std::string ratio = colours_.ratio_text(node);
+    put(R"(<g class="c)", colours_.colour_of(node), R"("><title>)", xml_text(name), " (",
+        node.samples, node.samples == 1 ? " sample, " : " samples, ",
+        detail::share(node.weight, tree_.nodes[0].weight),
+        ratio.empty() ? "" : concat(", ", xml_text(ratio_name_), " ", ratio), ")</title>",
+        R"(<rect x=")", fixed(x, 1), R"(" y=")", y, R"(" width=")",
+        fixed(width > 3 ? width - 0.6 : width, 1), R"(" height=")", layout::row - 1,
+        R"(" rx="2"/>)");
+    if (const std::string label = fitted_label(name, width); !label.empty()) {
+      put(R"(<text x=")", fixed(x + layout::padding, 1), R"(" y=")", y + layout::baseline, "\">",
+          xml_text(label), "</text>");
+    }
+    put("</g>\n");
+  }
+
+  [[nodiscard]] std::string tree_as_json() const {
+    std::string json =
+        concat(R"({"layout":{"width":)", layout::width, R"(,"height":)", height_, R"(,"margin":)",
+               layout::margin, R"(,"header":)", layout::header, R"(,"footer":)", layout::footer,
+               R"(,"row":)", layout::row, R"(,"baseline":)", layout::baseline, R"(,"padding":)",
+               layout::padding, R"(,"character":)", fixed(layout::character, 2), R"(,"thinnest":)",
+               fixed(layout::thinnest, 2), "},\n\"ratioName\":");
+    append_json_string(json, ratio_name_);
+    const auto list = [&json](std::string_view opening, const auto& items, const auto& write_item) {
+      (json += opening) += '[';
+      for (const auto& item : items) {
+        if (&item != items.data()) json += ',';
+        write_item(item);
+      }
+      json += ']';
+    };
+    const auto column = [&](std::string_view opening, const auto& value_of) {
+      list(opening, tree_.nodes, [&](const auto& node) { json += std::to_string(value_of(node)); });
+    };
+    list(",\n\"names\":", tree_.names,
+         [&](const auto& name) { append_json_string(json, name.text); });
+    const std::vector<CallTree::Node> none;
+    list(",\n\"ratios\":", ratio_name_.empty() ? none : tree_.nodes,
+         [&](const auto& node) { append_json_string(json, colours_.ratio_text(node)); });
+    column(",\n\"columns\":{\"depth\":", [](const auto& node) { return node.depth; });
+    column(",\n\"name\":", [](const auto& node) { return node.name; });
+    column(",\n\"weight\":", [](const auto& node) { return node.weight; });
+    column(",\n\"samples\":", [](const auto& node) { return node.samples; });
+    column(",\n\"colour\":", [&](const auto& node) { return colours_.colour_of(node); });
+    // From the start of the node before, which is mostly 0.
+    uint64_t last = 0;
+    column(",\n\"gap\":",
+           [&](const auto& node) { return node.start - std::exchange(last, node.start); });
+    return json + "}}";
+  }
+
+  const Profile& profile_;
+  std::string title_;
+  std::string ratio_name_;
+  CallTree tree_;
+  detail::FlameColours colours_;
+  uint64_t height_ = 0;
+  std::string out_;
+};
+
+}  // namespace
+
+std::string to_flame_graph(const Profile& profile, const FlameGraphOptions& options) {
+  detail::check_stacks(profile);
+  return FlameGraph{profile, options}.write();
+}
+
+}  // namespace perfhook::profile

@@ -1,0 +1,86 @@
+#include "profile/format/labels.hpp"
+
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/text.hpp"
+
+namespace perfhook::profile::detail {
+namespace {
+
+using perfhook::detail::concat;
+
+std::string in_seconds(double nanoseconds) {
+  return nanoseconds < 1e9 ? fixed(nanoseconds / 1e6, 1) + " ms"
+                           : fixed(nanoseconds / 1e9, 2) + " s";
+}
+
+std::string losses(const Loss& loss) {
+  using Named = std::pair<Loss::Entry, const char*>;
+  std::string text;
+  for (const auto& [count, name] :
+       {Named{loss.map_full(), "map_full"}, Named{loss.stack_lost(), "stack_lost"},
+        Named{loss.ring_lost(), "ring_lost"}, Named{loss.handler_skipped(), "handler_skipped"},
+        Named{loss.throttled(), "throttled"}, Named{loss.cpu_gaps(), "cpu_gaps"}}) {
+    if (count > 0) text += concat(text.empty() ? "; loss: " : ", ", name, " ", *count);
+  }
+  return text;
+}
+
+}  // namespace
+
+void check_stacks(const Profile& profile) {
+  for (const Stack& stack : profile.stacks) {
+    if (stack.with.size() != profile.with_events.size()) {
+      throw Error{ErrorKind::invalid_argument,
+                  concat("a stack has ", stack.with.size(), " 'with' totals for ",
+                         profile.with_events.size(), " events"),
+                  "give each stack one total for each of the profile's with_events"};
+    }
+    const auto highest = std::max_element(stack.frames.begin(), stack.frames.end());
+    if (highest != stack.frames.end() && *highest >= profile.frames.size()) {
+      throw Error{ErrorKind::invalid_argument,
+                  concat("a stack refers to frame ", *highest, " of ", profile.frames.size()),
+                  "a stack holds positions in the profile's frames, counted from 0"};
+    }
+  }
+}
+
+std::string label(std::string_view name) { return name.empty() ? "[unknown]" : printable(name); }
+
+// Unlike printf, this does not follow a locale that the caller may have set.
+std::string fixed(double number, int decimals) {
+  std::array<char, 64> text{};
+  return {text.begin(),
+          std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed, decimals).ptr};
+}
+
+std::string share(uint64_t part, uint64_t whole) {
+  return fixed(whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole), 2) +
+         "%";
+}
+
+std::string summary(const Profile& profile) {
+  uint64_t samples = 0;
+  uint64_t weight = 0;
+  uint64_t cut = 0;
+  for (const Stack& stack : profile.stacks) {
+    samples += stack.samples;
+    weight += stack.weight;
+    cut += stack.cut ? stack.samples : 0;
+  }
+  std::string text = concat(
+      samples, samples == 1 ? " sample of " : " samples of ", label(profile.event), " (",
+      profile.weight_is_time ? in_seconds(static_cast<double>(weight)) : concat(weight, " events"),
+      ")");
+  if (profile.duration.count() > 0) {
+    text += " over " + in_seconds(static_cast<double>(profile.duration.count()));
+  }
+  if (cut > 0) text += concat("; ", share(cut, samples), " have a cut stack");
+  return text + losses(profile.loss);
+}
+
+}  // namespace perfhook::profile::detail

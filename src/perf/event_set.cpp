@@ -295,9 +295,14 @@ void EventSet::refresh() {
 void EventSet::refresh_thread_slots(const CpuSet& online) {
   const CpuSet arrived = online - cpus_;
   if (arrived.empty() || slots_.empty() || slots_.front().slot().cpu == Slot::any) return;
-  cpus_ = cpus_ | arrived;
+  const CpuSet covered = std::exchange(cpus_, cpus_ | arrived);
+  try {
+    replace(recipe_);
+  } catch (const Error&) {
+    cpus_ = covered;  // The next refresh() tries again.
+    throw;
+  }
   cpu_gaps_ += arrived.size();
-  replace(recipe_);
 }
 
 void EventSet::add_thread(int tid) {

@@ -95,6 +95,16 @@ TEST(StreamLive, APerfBufferCountsEachRecordThatItDrops) {
   EXPECT_EQ(stream.loss(), Loss{}.add(Loss::Kind::ring_lost, 3000 - received));
 }
 
+TEST(StreamLive, TheKitsRingCountsEachRecordThatItDrops) {
+  const Sender sender;
+  EXPECT_ERROR(RingBuffer<uint64_t>(sender.object(), "counted"), invalid_argument, "counted");
+  RingBuffer<Message> stream{sender.object(), "counted"};
+  for (uint64_t i = 0; i < 3000; ++i) test::run_handler(sender.object(), "to_counted", {i, 0});
+  const size_t received = receive(stream).size();
+  EXPECT_EQ(received, 65536 / (8 + sizeof(Message)));
+  EXPECT_EQ(stream.loss(), Loss{}.add(Loss::Kind::ring_lost, 3000 - received));
+}
+
 TEST(StreamLive, APerfBufferFollowsACpuThatWasAway) {
   REQUIRE_FEATURE("guest");
   const Sender sender;

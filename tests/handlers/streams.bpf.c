@@ -1,7 +1,5 @@
 // Sends numbered messages through a ring buffer and a perf buffer, under BPF_PROG_TEST_RUN.
-#include <linux/bpf.h>
-
-#include <bpf/bpf_helpers.h>
+#include <perfhook/ring.bpf.h>
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -9,6 +7,8 @@ struct message {
   __u64 number;
   __u64 square;
 };
+
+PERFHOOK_RING(counted, struct message, 65536);
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -42,4 +42,10 @@ int to_per_cpu(struct bpf_raw_tracepoint_args* context) {
   bpf_perf_event_output(context, &per_cpu, BPF_F_CURRENT_CPU, &message,
                         context->args[1] ? sizeof message.number : sizeof message);
   return 0;
+}
+
+SEC("raw_tp")
+int to_counted(struct bpf_raw_tracepoint_args* context) {
+  struct message message = {context->args[0], context->args[0] * context->args[0]};
+  return perfhook_send(counted, &message);
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "bpf/kit/aggregate_state.hpp"
 #include "bpf/object/libbpf_log.hpp"
 #include "bpf/stream/source.hpp"
 #include "sys/failure.hpp"
@@ -14,8 +15,10 @@ namespace {
 
 class RingBufferSource final : public StreamSource {
  public:
-  RingBufferSource(RawMap ring, std::optional<size_t> record_size)
-      : StreamSource(std::move(ring), record_size) {
+  RingBufferSource(RawMap ring, std::optional<size_t> record_size,
+                   std::optional<RawAggregate> declared)
+      : StreamSource(std::move(ring), record_size), declared_(std::move(declared)) {
+    if (declared_ && record_size) declared_->require_shape(AggregateKind::ring, 0, *record_size);
     const LibbpfLog quiet;
     reader_.reset(ring_buffer__new(map().fd(), &on_record, this, nullptr));
     if (!reader_) {
@@ -25,7 +28,9 @@ class RingBufferSource final : public StreamSource {
     poller().add(map().fd());
   }
 
-  Loss loss() override { return Loss{}.add(Loss::Kind::ring_lost, std::nullopt); }
+  Loss loss() override {
+    return declared_ ? declared_->loss() : Loss{}.add(Loss::Kind::ring_lost, std::nullopt);
+  }
 
  private:
   struct FreeReader {
@@ -62,6 +67,8 @@ class RingBufferSource final : public StreamSource {
     return round.bytes < self.capacity_ ? 0 : -ECANCELED;
   }
 
+  /// Empty unless the kit declared the ring.
+  std::optional<RawAggregate> declared_;
   size_t capacity_ = map().info().capacity;
   std::unique_ptr<ring_buffer, FreeReader> reader_;
   Round round_;
@@ -69,9 +76,10 @@ class RingBufferSource final : public StreamSource {
 
 }  // namespace
 
-std::shared_ptr<StreamSource> open_ring_buffer(const Object& /*object*/, RawMap map,
+std::shared_ptr<StreamSource> open_ring_buffer(const Object& object, RawMap map,
                                                std::optional<size_t> record_size) {
-  return std::make_shared<RingBufferSource>(std::move(map), record_size);
+  auto declared = find_aggregate(object, map.info().name);
+  return std::make_shared<RingBufferSource>(std::move(map), record_size, std::move(declared));
 }
 
 }  // namespace perfhook::bpf::detail

@@ -22,6 +22,7 @@
 #include "support/process.hpp"
 #include "support/scratch.hpp"
 #include "support/work.h"
+#include "sys/file.hpp"
 
 namespace perfhook {
 namespace {
@@ -69,6 +70,13 @@ TEST(SamplerLive, FaultsEveryThousandGiveWindowsOfAThousand) {
   EXPECT_EQ(sampler.loss(), Loss{});
 }
 
+TEST(SamplerLive, ATracepointsFirstWindowIsWhole) {
+  Sampler sampler{getppid_calls(), Rate::period(100), {.members = {events::dummy()}}};
+  sampler.enable();
+  call_getppid(350);
+  EXPECT_EQ(sampler.poll(0ms, [](const Sample& s) { EXPECT_EQ(s.deltas()[0], 100); }), 3);
+}
+
 TEST(SamplerLive, InstructionsAtAKilohertzFallInTheHotFunction) {
   REQUIRE_FEATURE("exact-pmu");
   Sampler sampler{
@@ -87,6 +95,26 @@ TEST(SamplerLive, InstructionsAtAKilohertzFallInTheHotFunction) {
   // due.
   EXPECT_GE(hot, 10);
   EXPECT_GE(hot, all * 8 / 10);
+}
+
+TEST(SamplerLive, AGroupThatSharesThePmuSaysSo) {
+  REQUIRE_FEATURE("exact-pmu");
+  const Event instructions = events::instructions().user_only();
+  const SamplerOptions four_counters{.members = std::vector(3, instructions)};
+  Sampler first{instructions, Rate::period(10'000'000), four_counters};
+  Sampler second{instructions, Rate::period(10'000'000), four_counters};
+  first.enable();
+  spin(25'000'000);
+  EXPECT_EQ(notes_of(first), "");
+  EXPECT_EQ(first.poll(0ms,
+                       [](const Sample& s) {
+                         EXPECT_NEAR(static_cast<double>(s.deltas()[0]), 10e6, 4.1e6);
+                         EXPECT_EQ(s.deltas()[3], s.deltas()[0]);
+                       }),
+            2);
+  second.enable();
+  spin(40'000'000);
+  EXPECT_TRUE(contains(notes_of(second), "had to share the PMU's counters"));
 }
 
 TEST(SamplerLive, ReceivedPlusLostIsWhatWasProduced) {
@@ -358,6 +386,36 @@ TEST(Sampler, ItsDescriptorAndPollWakeForASample) {
   EXPECT_FALSE(is_readable(sampler.fd(), 0)) << "a target that has ended must not cause a spin";
 }
 
+TEST(Sampler, ManyThreadsShareOneRingForEachCpu) {
+  const auto rings_mapped = [] {
+    const std::string maps = sys::read_file("/proc/self/maps").value();
+    const auto lines = detail::split(maps, '\n');
+    return std::count_if(lines.begin(), lines.end(),
+                         [](std::string_view line) { return line.ends_with("[perf_event]"); });
+  };
+  test::Process work{test::workload("repeat 10 [ thread [ wait getppid 3 ] ] say ready")};
+  work.read_line();
+  {
+    Sampler sampler{getppid_calls(),
+                    Rate::period(1),
+                    {.target = Target::process(work.pid()).on_cpus(CpuSet::online())}};
+    EXPECT_EQ(rings_mapped(), CpuSet::online().size());
+    sampler.enable();
+    work.finish();
+    EXPECT_EQ(count_samples(sampler), 30);
+  }
+  EXPECT_EQ(rings_mapped(), 0);
+}
+
+TEST(Sampler, ACommandDisabledBeforeItsExecGivesNothing) {
+  Command command{test::workload("getppid 5")};
+  Sampler sampler{getppid_calls(), Rate::period(1), {.target = command.target()}};
+  sampler.disable();
+  command.start();
+  command.wait();
+  EXPECT_EQ(count_samples(sampler), 0);
+}
+
 TEST(Sampler, ACallbackMayThrowOrMakeMoreSamples) {
   Sampler sampler{getppid_calls(), Rate::period(1)};
   sampler.enable();
@@ -393,28 +451,21 @@ TEST(Sampler, RefusesWhatItCannotHonour) {
   EXPECT_ERROR(open({.fields = {.branches = true}}), not_supported, "branches");
 }
 
-TEST(Increases, ForgetsAThreadOneRoundAfterItsExit) {
-  detail::Increases increases;
-  const auto delta_at = [&](uint32_t tid, uint64_t time, uint64_t stream, uint64_t value) {
-    const auto bytes =
-        test::RecordBytes{PERF_RECORD_SAMPLE}.ints({1, tid}).words({time, stream, value});
-    Record record =
-        Record::parse(bytes.bytes(), {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                                     PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_READ});
+TEST(Increases, ForgetsEndedThreadsOnlyAfterTheirLastSamples) {
+  detail::Increases increases{[](int tid) { return tid != 7; }};
+  const auto delta_of = [&](uint32_t tid, uint64_t value) {
+    const auto bytes = test::RecordBytes{PERF_RECORD_SAMPLE}.ints({1, tid}).words({tid, value});
+    Record record = Record::parse(
+        bytes.bytes(), {.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_READ});
     increases.apply(record);
     return record.sample()->deltas()[0];
   };
-  EXPECT_EQ(delta_at(7, 10, 1, 100), 100);
-  increases.thread_ended(7, 30);
+  for (uint32_t tid = 1; tid <= 1000; ++tid) ASSERT_EQ(delta_of(tid, 100), 100);
   increases.finish_round();
-  EXPECT_EQ(delta_at(7, 20, 1, 250), 150);
-  EXPECT_EQ(delta_at(7, 40, 2, 5), 5) << "a new thread with the same id";
+  EXPECT_EQ(delta_of(8, 250), 150);
   increases.finish_round();
   EXPECT_EQ(increases.copies_remembered(), 1);
-  EXPECT_EQ(delta_at(7, 50, 2, 8), 3);
-  increases.reopened(3);
-  increases.finish_round();
-  EXPECT_EQ(increases.copies_remembered(), 0);
+  EXPECT_EQ(delta_of(7, 103), 3);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "perf/sampler/increases.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "perf/record/parser.hpp"
@@ -11,8 +12,8 @@ void Increases::apply(Record& record) {
   if (sample == nullptr || sample->values().empty()) return;
   const Packed<uint64_t> values = sample->values();
   Previous& previous = previous_[RecordParser::stream_id(*sample)];
-  previous.tid = sample->tid();
-  previous.time = sample->time();
+  // A thread that is being reaped has no id left.
+  if (sample->tid() > 0) previous.tid = sample->tid();
   previous.values.resize(values.size());
   deltas_.resize(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
@@ -22,18 +23,13 @@ void Increases::apply(Record& record) {
 }
 
 void Increases::finish_round() {
-  if (const auto oldest = std::exchange(oldest_live_id_, std::nullopt)) {
-    std::erase_if(previous_, [&](const auto& entry) { return entry.first < *oldest; });
+  for (const uint64_t id : gone_) previous_.erase(id);
+  gone_.clear();
+  if (previous_.size() < next_sweep_at_) return;
+  for (const auto& [id, previous] : previous_) {
+    if (id < oldest_open_id_ || has_ended_(previous.tid)) gone_.push_back(id);
   }
-  if (!exits_in_last_round_.empty()) {
-    std::erase_if(previous_, [&](const auto& entry) {
-      const auto ended = exits_in_last_round_.find(entry.second.tid);
-      // A later sample comes from a new thread with the same id.
-      return ended != exits_in_last_round_.end() && entry.second.time <= ended->second;
-    });
-    exits_in_last_round_.clear();
-  }
-  std::swap(exits_in_last_round_, exits_in_this_round_);
+  next_sweep_at_ = std::max(few_copies, 2 * (previous_.size() - gone_.size()));
 }
 
 }  // namespace perfhook::detail

@@ -3,7 +3,7 @@
 #include <perfhook/record.hpp>
 
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -13,31 +13,34 @@ namespace perfhook::detail {
 /// overflows by itself, so a sample is compared with the previous one of its own copy.
 class Increases {
  public:
+  /// `has_ended` tells whether the copies that last sampled a thread are gone. Exit records would
+  /// too, but they would take room in the rings and add to the count of what was lost.
+  explicit Increases(std::function<bool(int tid)> has_ended) : has_ended_(std::move(has_ended)) {}
+
   /// Fills in a sample's deltas, which last until the next call.
   void apply(Record& record);
-  /// Frees what is kept for a thread that had its own copies.
-  void thread_ended(int tid, uint64_t time) { exits_in_this_round_[tid] = time; }
-  /// The same for all copies older than the event with this id, which has replaced them.
-  void reopened(uint64_t first_new_id) { oldest_live_id_ = first_new_id; }
-  /// To be called each time all rings have been read to their ends. A thread's last samples may
-  /// lie in another ring than its exit, so it is forgotten only one such round later.
+  /// The copies older than the event with this id have been closed.
+  void reopened(uint64_t first_new_id) noexcept { oldest_open_id_ = first_new_id; }
+  /// To be called each time all rings have been read to their ends. A copy's last samples may still
+  /// be waiting when it is found to be gone, so it is forgotten only one such round later.
   void finish_round();
 
   [[nodiscard]] size_t copies_remembered() const noexcept { return previous_.size(); }
 
  private:
+  static constexpr size_t few_copies = 256;
+
   struct Previous {
     int tid = 0;
-    uint64_t time = 0;
     std::vector<uint64_t> values;
   };
-  using ExitTimes = std::unordered_map<int, uint64_t>;
 
+  std::function<bool(int tid)> has_ended_;
   std::unordered_map<uint64_t, Previous> previous_;
   std::vector<uint64_t> deltas_;
-  std::optional<uint64_t> oldest_live_id_;
-  ExitTimes exits_in_this_round_;
-  ExitTimes exits_in_last_round_;
+  std::vector<uint64_t> gone_;
+  uint64_t oldest_open_id_ = 0;
+  size_t next_sweep_at_ = few_copies;
 };
 
 }  // namespace perfhook::detail

@@ -1,7 +1,9 @@
 #include <perfhook/error.hpp>
 #include <perfhook/sampler.hpp>
+#include <sched.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "base/text.hpp"
 #include "perf/attr.hpp"
@@ -35,6 +37,13 @@ bool can_be_throttled(const Event& event, const RecordLayout& layout) {
   return event.kind() != EventKind::breakpoint;
 }
 
+// Some kernels make a tracepoint overflow at its first hit, whatever the period (perf_trace_add).
+bool is_premature(const Record& record) {
+  const Sample* sample = record.sample();
+  return sample != nullptr && !sample->values().empty() && sample->values()[0] == 1 &&
+         sample->period() > 1;
+}
+
 }  // namespace
 
 struct Sampler::Impl {
@@ -55,7 +64,8 @@ struct Sampler::Impl {
   bool lacks_build_ids = false;
   bool polling = false;
   RecordLayout layout;
-  detail::Increases increases;
+  detail::Increases increases{
+      [this](int tid) { return follows_process && ::sched_getscheduler(tid) < 0 && errno == ESRCH; }};
   sys::Poller poller;
   detail::RingSet rings;
   std::optional<detail::ThreadFollower> follower;
@@ -94,11 +104,7 @@ std::vector<EventRequest> Sampler::Impl::requests_for(Rate rate) {
   const auto configure_leader = [this, leader](perf_event_attr& attr) {
     detail::ask_for_identity(attr);
     detail::ask_for_fields(attr, options.fields, !options.members.empty());
-    if (!follower) {
-      detail::ask_for_records(attr, options.records);
-      // An exit frees what is kept to work out that thread's deltas.
-      if (follows_process && !options.members.empty()) attr.task = 1;
-    }
+    if (!follower) detail::ask_for_records(attr, options.records);
     if (options.adjust_attr) options.adjust_attr(attr);
     *leader = attr;
   };
@@ -188,16 +194,14 @@ size_t Sampler::Impl::poll(std::chrono::milliseconds timeout, const Deliver& del
   polling = true;
 
   size_t count = 0;
+  const bool may_be_premature = event.kind() == EventKind::tracepoint && layout.sample_period > 1;
   const auto visit = [&](Record& record) {
-    if (!options.members.empty()) {
-      increases.apply(record);
-      const auto ended = follows_process ? record.exit() : std::nullopt;
-      if (ended) increases.thread_ended(ended->tid(), record.time());
-    }
+    if (may_be_premature && is_premature(record)) return;
+    increases.apply(record);
     if (deliver(record)) ++count;
   };
   return poller.wait_and_drain(timeout, [&] {
-    if (follower) follower->catch_up(*group, increases);
+    if (follower) follower->catch_up(*group);
     rings.drain(std::ref(visit));
     increases.finish_round();
     return count;
@@ -221,7 +225,7 @@ Sampler::Impl& Sampler::impl() const {
 
 void Sampler::enable() {
   Impl& self = impl();
-  if (self.follower) self.follower->catch_up(*self.group, self.increases);
+  if (self.follower) self.follower->catch_up(*self.group);
   if (self.side_records) self.side_records->enable();
   self.group->enable();
 }

@@ -25,7 +25,7 @@ ThreadFollower::ThreadFollower(sys::Poller& poller, const Target& target)
   forks_->enable();
 }
 
-void ThreadFollower::catch_up(EventSet& group, Increases& increases) {
+void ThreadFollower::catch_up(EventSet& group) {
   struct Change {
     uint64_t time;
     int tid;
@@ -41,7 +41,6 @@ void ThreadFollower::catch_up(EventSet& group, Increases& increases) {
   for (const Change& change : changes) {
     if (!change.started) {
       group.retire_thread(change.tid);
-      increases.thread_ended(change.tid, change.time);
       continue;
     }
     try {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "perf/event_set.hpp"
-#include "perf/sampler/increases.hpp"
 #include "perf/sampler/ring_set.hpp"
 
 namespace perfhook::detail {
@@ -18,7 +17,7 @@ class ThreadFollower {
   ThreadFollower(sys::Poller& poller, const Target& target);
 
   /// Opens `group` on the tasks that have started, and closes it on those that have ended.
-  void catch_up(EventSet& group, Increases& increases);
+  void catch_up(EventSet& group);
   void refresh() { forks_->refresh(); }
   [[nodiscard]] std::vector<std::string> notes();
 

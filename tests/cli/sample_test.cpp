@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 
 #include "cli/tool.hpp"
 #include "support/feature.hpp"
@@ -34,26 +35,33 @@ TEST(SampleCommandLive, APlainUserFallsBackToUserModeWithANote) {
         {"su", "user", "-c", "perfhook sample --format json -c 10 -e " + event + " -- true"});
   };
   const Outcome outcome = as_user("page-faults");
-  EXPECT_TRUE(contains(outcome.err, "'page-faults' leaves out kernel mode"));
-  EXPECT_EQ(rows_of(report_of(outcome), "samples").at(0).at("value").at("page-faults:u"), 10);
+  EXPECT_TRUE(contains(outcome.err, "'page-faults' in user mode only"));
+  EXPECT_EQ(rows_of(report_of(outcome), "samples").at(0).at("value").at("page-faults"), 10);
   EXPECT_TRUE(refused(as_user("context-switches"), 4, "perf_event_paranoid is 2"));
 }
 
-TEST(SampleCommand, ALongRunComesInPartsThatAddUpWithTheLoss) {
-  const std::string calls = "syscalls:sys_enter_getppid";
-  for (const char* ring_size : {"4K", "8M"}) {
-    const Outcome outcome = sample(
-        {"-e", calls, "-c", "1", "--ring-size", ring_size, "--format", "csv"}, "getppid 110000");
-    const size_t rows = std::count(outcome.out.begin(), outcome.out.end(), '\n') - 1;
-    const size_t told = outcome.err.find("lost: ");
-    const size_t lost = told == std::string::npos ? 0 : std::stoul(outcome.err.substr(told + 6));
-    EXPECT_EQ(rows + lost, 110'000) << outcome.err;
-    if (std::string_view(ring_size) == "4K") {
-      EXPECT_TRUE(contains(outcome.err, "raise --ring-size"));
-    } else {
-      EXPECT_TRUE(contains(outcome.err, "a series of reports"));
-    }
-  }
+TEST(SampleCommand, RowsAndTheLossAddUpToTheCallsMade) {
+  Process sampling{tool({"sample", "-e", "syscalls:sys_enter_getppid", "-c", "1", "--ring-size",
+                         "4K", "--format", "json", "--"}) +
+                   workload("pin 0 say ready wait getppid 5000 say done")};
+  sampling.read_line();
+  kill(sampling.pid(), SIGSTOP);
+  sampling.resume();
+  sampling.read_line();
+  kill(sampling.pid(), SIGCONT);
+  const Outcome outcome = sampling.finish();
+  const Value report = report_of(outcome);
+  const uint64_t lost = report.at("loss").at("ring_lost").as_unsigned();
+  EXPECT_EQ(rows_of(report, "samples").size() + lost, 5000);
+  EXPECT_TRUE(contains(outcome.err, "raise --ring-size"));
+}
+
+TEST(SampleCommand, ALongRunIsWrittenInPartsUnderOneHeader) {
+  const Outcome outcome = sample(
+      {"-e", "syscalls:sys_enter_getppid", "-c", "1", "--ring-size", "8M", "--format", "csv"},
+      "getppid 100001");
+  EXPECT_EQ(std::count(outcome.out.begin(), outcome.out.end(), '\n'), 1 + 100'001);
+  EXPECT_TRUE(contains(outcome.err, "a series of reports"));
 }
 
 TEST(SampleCommand, IntervalsReportEachSampleOnce) {

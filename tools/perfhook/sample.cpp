@@ -3,16 +3,20 @@
 #include <perfhook/text.hpp>
 
 #include <algorithm>
+#include <deque>
 #include <set>
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "user_mode.hpp"
 
 namespace perfhook::cli {
 namespace {
 
 // A report is built in memory, so a longer run is written in parts.
 constexpr size_t most_samples_held = 100'000;
+// Writing all that was held at once would take long enough for the rings to overflow.
+constexpr size_t held_samples_in_a_part = 2'000;
 
 std::vector<Event> sampled_group(const CommandLine& line) {
   const std::string text = line.text("event").value();
@@ -46,22 +50,44 @@ Rate sampling_rate(const CommandLine& line, const Event& leader) {
               "add -c N for every N of '" + leader.name() + "', or -F HZ");
 }
 
-// The kernel raises tracepoints and the scheduler's events in its own mode.
-bool happens_in_user_mode(const Event& event) {
-  const std::string& name = event.generic_name();
-  return event.counts_user() && event.kind() != EventKind::tracepoint &&
-         name != "context-switches" && name != "cpu-migrations" && name != "cgroup-switches";
+Sampler open_sampler(const std::vector<Event>& group, Rate rate, SamplerOptions options) {
+  options.members.assign(group.begin() + 1, group.end());
+  return {group.front(), rate, options};
+}
+
+Sampler open_sampler_as_permitted(std::vector<Event> group, Rate rate,
+                                  const SamplerOptions& options, std::vector<std::string>& notes) {
+  try {
+    return open_sampler(group, rate, options);
+  } catch (const Error& refusal) {
+    const auto needs_kernel = [](const Event& event) {
+      return !event.counts_user() || happens_only_in_the_kernel(event);
+    };
+    if (refusal.kind() != ErrorKind::not_permitted) throw;
+    if (std::any_of(group.begin(), group.end(), needs_kernel)) throw;
+  }
+  std::vector<std::string> narrowed;
+  for (Event& event : group) {
+    if (!event.counts_kernel()) continue;
+    narrowed.push_back(quote(event.name()));
+    event = event.user_only();
+  }
+  notes.push_back("sampling " + join(narrowed) +
+                  " in user mode only, which leaves out the kernel's work for the target; for "
+                  "that, run as root or set the sysctl kernel.perf_event_paranoid=1");
+  return open_sampler(group, rate, options);
 }
 
 class SampleCollector final : public Collector {
  public:
   SampleCollector(const CommandLine& line, const Target& target)
       : events_(sampled_group(line)),
-        sampler_(open_as_permitted(sampling_rate(line, events_.front()),
-                                   {.target = target,
-                                    .ring_size = line.size("ring-size", {.most = 1U << 30}),
-                                    .time_ordered = true,
-                                    .batch_wakeups = true})),
+        sampler_(open_sampler_as_permitted(events_, sampling_rate(line, events_.front()),
+                                           {.target = target,
+                                            .ring_size = line.size("ring-size", {.most = 1U << 30}),
+                                            .time_ordered = true,
+                                            .batch_wakeups = true},
+                                           notes_)),
         streaming_(line.format().name == "text" && !line.has("output")) {
     sampler_.enable();
   }
@@ -75,13 +101,14 @@ class SampleCollector final : public Collector {
   [[nodiscard]] std::vector<int> fds() const override { return {sampler_.fd()}; }
 
   std::vector<Table> pump() override {
-    sampler_.poll(std::chrono::milliseconds{0}, [this](const Sample& sample) { hold(sample); });
+    const size_t arrived =
+        sampler_.poll(std::chrono::milliseconds{0}, [this](const Sample& sample) { hold(sample); });
     if (!streaming_ && tids_.size() > most_samples_held) {
       streaming_ = true;
       notes_.push_back("more than " + std::to_string(most_samples_held) +
                        " samples have come, so they are written as a series of reports");
     }
-    return streaming_ ? read() : std::vector<Table>{};
+    return streaming_ ? take(arrived + held_samples_in_a_part) : std::vector<Table>{};
   }
 
   void refresh() override { sampler_.refresh(); }
@@ -91,21 +118,7 @@ class SampleCollector final : public Collector {
     stopped_ = true;
   }
 
-  std::vector<Table> read() override {
-    std::vector<Table> tables(1);
-    Table& table = tables.front();
-    table.name = "samples";
-    table.measure = Measure::record;
-    table.specimen = row(0, 0, std::vector<uint64_t>(events_.size()));
-    table.rows.reserve(tids_.size());
-    for (size_t i = 0; i < tids_.size(); ++i) {
-      table.rows.push_back(
-          row(reported_++, tids_[i], std::span{increases_}.subspan(i * events_.size())));
-    }
-    tids_.clear();
-    increases_.clear();
-    return tables;
-  }
+  std::vector<Table> read() override { return take(tids_.size()); }
 
   Loss loss() override { return sampler_.loss(); }
 
@@ -124,39 +137,31 @@ class SampleCollector final : public Collector {
   }
 
  private:
-  [[nodiscard]] Sampler open(Rate rate, SamplerOptions options) const {
-    options.members.assign(events_.begin() + 1, events_.end());
-    return {events_.front(), rate, options};
-  }
-
-  Sampler open_as_permitted(Rate rate, const SamplerOptions& options) {
-    try {
-      return open(rate, options);
-    } catch (const Error& refusal) {
-      if (refusal.kind() != ErrorKind::not_permitted ||
-          !std::all_of(events_.begin(), events_.end(), happens_in_user_mode)) {
-        throw;
-      }
-    }
-    for (Event& event : events_) {
-      if (!event.counts_kernel()) continue;
-      notes_.push_back("'" + event.name() + "' leaves out kernel mode, which is not permitted");
-      event = event.user_only();
-    }
-    return open(rate, options);
-  }
-
   void hold(const Sample& sample) {
     tids_.push_back(sample.tid());
     if (events_.size() == 1) increases_.push_back(sample.period());
     increases_.insert(increases_.end(), sample.deltas().begin(), sample.deltas().end());
   }
 
-  [[nodiscard]] Row row(uint64_t index, int tid, std::span<const uint64_t> increases) const {
+  std::vector<Table> take(size_t most) {
+    std::vector<Table> tables(1);
+    Table& table = tables.front();
+    table.name = "samples";
+    table.measure = Measure::record;
     Value::Record values;
-    values.reserve(events_.size());
-    for (size_t i = 0; i < events_.size(); ++i) values.push_back({events_[i].name(), increases[i]});
-    return {Value::Record{{"index", index}, {"tid", tid}}, std::move(values)};
+    for (const Event& event : events_) values.push_back({event.name(), 0});
+    const auto row = [&](int tid) {
+      return Row{Value::Record{{"index", reported_}, {"tid", tid}}, values};
+    };
+    table.specimen = row(0);
+    for (; !tids_.empty() && table.rows.size() < most; tids_.pop_front(), ++reported_) {
+      for (Value::Field& field : values) {
+        field.value = increases_.front();
+        increases_.pop_front();
+      }
+      table.rows.push_back(row(tids_.front()));
+    }
+    return tables;
   }
 
   std::vector<Event> events_;
@@ -165,8 +170,8 @@ class SampleCollector final : public Collector {
   bool streaming_;
   bool stopped_ = false;
   uint64_t reported_ = 0;
-  std::vector<int> tids_;
-  std::vector<uint64_t> increases_;
+  std::deque<int> tids_;
+  std::deque<uint64_t> increases_;
 };
 
 }  // namespace

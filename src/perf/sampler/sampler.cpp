@@ -1,6 +1,6 @@
+#include <sched.h>
 #include <perfhook/error.hpp>
 #include <perfhook/sampler.hpp>
-#include <sched.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -64,8 +64,9 @@ struct Sampler::Impl {
   bool lacks_build_ids = false;
   bool polling = false;
   RecordLayout layout;
-  detail::Increases increases{
-      [this](int tid) { return follows_process && ::sched_getscheduler(tid) < 0 && errno == ESRCH; }};
+  detail::Increases increases{[this](int tid) {
+    return follows_process && ::sched_getscheduler(tid) < 0 && errno == ESRCH;
+  }};
   sys::Poller poller;
   detail::RingSet rings;
   std::optional<detail::ThreadFollower> follower;

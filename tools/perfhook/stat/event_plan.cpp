@@ -5,19 +5,13 @@
 #include <algorithm>
 
 #include "report/text.hpp"
+#include "user_mode.hpp"
 
 namespace perfhook::cli {
 namespace {
 
 bool is_refusal(const Error& error) {
   return error.kind() == ErrorKind::not_supported || error.kind() == ErrorKind::not_permitted;
-}
-
-// In user mode these would be a 0 that says nothing. System call tracepoints have user registers.
-bool happens_only_in_the_kernel(const Event& event) {
-  if (event.kind() == EventKind::tracepoint) return !event.name().starts_with("syscalls:");
-  const std::string& name = event.generic_name();
-  return name == "context-switches" || name == "cpu-migrations" || name == "cgroup-switches";
 }
 
 bool is_the_same_in_user_mode(const Event& event) {

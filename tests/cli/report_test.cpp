@@ -1,3 +1,5 @@
+#include <perfhook/bpf/histogram.hpp>
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -63,7 +65,8 @@ TEST(TextReport, AlignsWideCharactersAndPutsTheLargestFirst) {
 }
 
 TEST(TextReport, DrawsAHistogramWithItsGaps) {
-  const Value buckets = cli::histogram_value({{4, 5, 30}, {6, 7, 10}, {16, 31, 10}});
+  const Value buckets =
+      bpf::Histogram({{5, 5, 30}, {8, 8, 10}, {20, 20, 10}}, 430, 20).to_value().at("buckets");
   const Table table{
       .rows = {{Value::Record{{"pid", 1}}, Value::Record{{"sum_ns", 1250}, {"buckets", buckets}}}},
       .columns = {{.field = "sum_ns", .unit = cli::Unit::nanoseconds},
@@ -73,9 +76,9 @@ TEST(TextReport, DrawsAHistogramWithItsGaps) {
             "  1  1.25 us\n"
             "\n"
             "pid = 1\n"
-            " 4  ..   7  40  ########################################\n"
-            " 8  ..  15   0\n"
-            "16  ..  31  10  ##########\n");
+            " 5  ..   8  40  ########################################\n"
+            " 9  ..  16   0\n"
+            "17  ..  32  10  ##########\n");
 }
 
 TEST(TextReport, ContinuesAStreamUnderOneHeading) {

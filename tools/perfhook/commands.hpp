@@ -6,6 +6,7 @@
 
 namespace perfhook::cli {
 
+CommandSpec run_command();
 CommandSpec sample_command();
 CommandSpec stat_command();
 

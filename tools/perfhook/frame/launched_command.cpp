@@ -6,6 +6,11 @@
 
 namespace perfhook::cli {
 
+LaunchedCommand::LaunchedCommand(const std::vector<std::string>& arguments) : command_(arguments) {
+  // Had our parent left SIGCHLD ignored, the kernel would discard the command's status.
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
 LaunchedCommand::~LaunchedCommand() {
   if (!is_running_) return;
   try {

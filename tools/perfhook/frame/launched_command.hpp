@@ -13,7 +13,7 @@ namespace perfhook::cli {
 /// The command after `--`, which never outlives the run, however that ends.
 class LaunchedCommand {
  public:
-  explicit LaunchedCommand(const std::vector<std::string>& arguments) : command_(arguments) {}
+  explicit LaunchedCommand(const std::vector<std::string>& arguments);
   LaunchedCommand(const LaunchedCommand&) = delete;
   LaunchedCommand& operator=(const LaunchedCommand&) = delete;
   ~LaunchedCommand();

@@ -9,25 +9,6 @@ Column Table::column(std::string_view field) const {
   return {std::string(field), measure};
 }
 
-Value histogram_value(const std::vector<Bucket>& buckets) {
-  Value::List items;
-  for (const Bucket& bucket : buckets) {
-    if (bucket.count == 0) continue;
-    items.emplace_back(
-        Value::Record{{"min", bucket.min}, {"max", bucket.max}, {"count", bucket.count}});
-  }
-  return items;
-}
-
-std::vector<Bucket> histogram_buckets(const Value& histogram) {
-  std::vector<Bucket> buckets;
-  for (const Value& item : histogram.items()) {
-    buckets.push_back({item.at("min").as_unsigned(), item.at("max").as_unsigned(),
-                       item.at("count").as_unsigned()});
-  }
-  return buckets;
-}
-
 const std::vector<LossEntry>& loss_entries() {
   using Kind = Loss::Kind;
   static const std::vector<LossEntry> entries{

@@ -20,7 +20,7 @@ using bpf::Value;
 enum class Measure {
   counter,    ///< Successive reads add up.
   gauge,      ///< The latest read holds: a level, a maximum, a percentile, a ratio.
-  histogram,  ///< A list from histogram_value(), whose buckets add up.
+  histogram,  ///< The `buckets` of bpf::Histogram::to_value(), which add up.
   record,     ///< Of a whole table: each row is one occurrence, and is reported once.
 };
 
@@ -37,6 +37,7 @@ struct Table {
   enum class Layout {
     largest_first,  ///< By the first number of the value.
     as_given,
+    sparse,  ///< As given, but a long table leaves out the rows whose value is the specimen's.
     field_per_line,  ///< For one row with many fields.
   };
 
@@ -49,7 +50,7 @@ struct Table {
   std::string value_title = "value";      ///< In text and CSV, for a value that is no record.
   /// Whether text and CSV name the table: set it if the command can give more than one.
   bool shows_name = false;
-  /// A row of the right shape, from which CSV takes its header while there are no rows.
+  /// A row of zeroes, from which CSV takes its header while there are no rows.
   std::optional<Row> specimen;
 
   /// The entry of `columns`, or one made from `measure`.
@@ -64,17 +65,6 @@ struct Report {
   /// For one of a series: when it was read, from the start of the run.
   std::optional<std::chrono::nanoseconds> time;
 };
-
-/// Both edges are inside the bucket.
-struct Bucket {
-  uint64_t min = 0;
-  uint64_t max = 0;
-  uint64_t count = 0;
-};
-
-/// A list of {min, max, count}, without the empty buckets. They must be in rising order.
-Value histogram_value(const std::vector<Bucket>& buckets);
-std::vector<Bucket> histogram_buckets(const Value& histogram);
 
 struct LossEntry {
   Loss::Kind kind;

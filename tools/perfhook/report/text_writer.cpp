@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
 #include "report/cells.hpp"
 #include "report/writers.hpp"
@@ -22,8 +22,13 @@ const Value* first_number(const Value& value) {
 }
 
 std::vector<const Row*> rows_in_display_order(const Table& table) {
+  constexpr size_t longest_in_full = 16;
+  const bool hides_zeroes = table.layout == Table::Layout::sparse && table.specimen &&
+                            table.rows.size() > longest_in_full;
   std::vector<const Row*> rows;
-  for (const Row& row : table.rows) rows.push_back(&row);
+  for (const Row& row : table.rows) {
+    if (!hides_zeroes || row.value != table.specimen->value) rows.push_back(&row);
+  }
   if (table.layout != Table::Layout::largest_first || table.measure == Measure::record) return rows;
   std::stable_sort(rows.begin(), rows.end(), [](const Row* a, const Row* b) {
     const Value* first = first_number(a->value);
@@ -91,23 +96,9 @@ std::string draw_row_histograms(const Table& table, const Row& row, const Style&
     if (!is_histogram(cell) || cell.value->items().empty()) continue;
     out += "\n";
     if (!key.empty()) out += style.bold(printable(join(key))) + "\n";
-    out += draw_histogram(histogram_buckets(*cell.value), cell.column.unit);
+    out += draw_histogram(*cell.value, cell.column.unit);
   }
   return out;
-}
-
-// One bucket for each power of two from the lowest in use to the highest, so that gaps show.
-std::vector<Bucket> by_power_of_two(const std::vector<Bucket>& buckets) {
-  std::vector<Bucket> merged;
-  for (const Bucket& bucket : buckets) {
-    while (merged.empty() || merged.back().max < bucket.min) {
-      const uint64_t min = merged.empty() ? std::bit_floor(bucket.min) : merged.back().max + 1;
-      merged.push_back({min, min == 0 ? 0 : min + (min - 1)});
-    }
-    merged.back().max = std::max(merged.back().max, bucket.max);
-    merged.back().count += bucket.count;
-  }
-  return merged;
 }
 
 std::string nested_text(const Value& value) {
@@ -144,18 +135,19 @@ std::string cell_text(const Value& value, Unit unit) {
   return value.to_string();
 }
 
-std::string draw_histogram(const std::vector<Bucket>& buckets, Unit unit) {
+std::string draw_histogram(const Value& buckets, Unit unit) {
   constexpr double longest_bar = 40;
-  const std::vector<Bucket> merged = by_power_of_two(buckets);
-  uint64_t tallest = 1;
-  for (const Bucket& bucket : merged) tallest = std::max(tallest, bucket.count);
+  double tallest = 1;
+  for (const Value& bucket : buckets.items())
+    tallest = std::max(tallest, bucket.at("count").as_double());
 
   Grid grid{{{"", Grid::right}, {}, {"", Grid::right}, {"", Grid::right}, {}}};
-  for (const Bucket& bucket : merged) {
-    const double share = static_cast<double>(bucket.count) / static_cast<double>(tallest);
-    const size_t length = std::max<size_t>(static_cast<size_t>(share * longest_bar), 1);
-    grid.add({cell_text(bucket.min, unit), "..", cell_text(bucket.max, unit),
-              std::to_string(bucket.count), std::string(bucket.count > 0 ? length : 0, '#')});
+  for (const Value& bucket : buckets.items()) {
+    const uint64_t highest = bucket.at("le").as_unsigned();
+    const uint64_t lowest = highest == 0 ? 0 : highest / 2 + 1;
+    const double length = std::ceil(bucket.at("count").as_double() / tallest * longest_bar);
+    grid.add({cell_text(lowest, unit), "..", cell_text(highest, unit),
+              cell_text(bucket.at("count")), std::string(static_cast<size_t>(length), '#')});
   }
   return grid.to_string();
 }
@@ -170,6 +162,9 @@ std::string draw_table(const Table& table, const Style& style) {
   Grid grid{columns.headings()};
   for (const Row* row : rows) grid.add(columns.texts(*row));
   out += grid.to_string(style);
+  if (const size_t hidden = table.rows.size() - rows.size(); hidden > 0) {
+    out += style.dim("(and " + counted(hidden, "row") + " of zeroes)") + "\n";
+  }
   for (const Row* row : rows) out += draw_row_histograms(table, *row, style);
   return out;
 }

@@ -43,8 +43,8 @@ class TextWriter {
 /// A table in the standard layout, for a command that adds to it.
 std::string draw_table(const Table& table, const Style& style);
 
-/// A bar for each power of two.
-std::string draw_histogram(const std::vector<Bucket>& buckets, Unit unit);
+/// A bar for each of the `buckets` of bpf::Histogram::to_value().
+std::string draw_histogram(const Value& buckets, Unit unit);
 
 /// A value as one cell of text: null is "-".
 std::string cell_text(const Value& value, Unit unit = Unit::none);

@@ -1,0 +1,54 @@
+#include "run/aggregate_reader.hpp"
+
+#include "run/map_reader.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+Table empty_aggregate_table(const bpf::RawAggregate& aggregate) {
+  Table table{.name = aggregate.info().name, .shows_name = true};
+  table.specimen = {decode_zeroes(aggregate.key_type()), decode_zeroes(aggregate.value_type())};
+  if (aggregate.info().kind == bpf::AggregateKind::histograms) {
+    table.specimen->value = bpf::Histogram{}.to_value();
+    table.measure = Measure::gauge;
+    table.columns = {
+        {"count", Measure::counter}, {"sum", Measure::counter}, {"buckets", Measure::histogram}};
+  }
+  return table;
+}
+
+}  // namespace
+
+void AggregateReader::add(bpf::RawAggregate aggregate) {
+  aggregates_.push_back(std::move(aggregate));
+  totals_.emplace_back();
+}
+
+std::vector<Table> AggregateReader::read(bool handlers_run) {
+  std::vector<bpf::Tally> tallies;
+  if (!handlers_run) {
+    for (const bpf::RawAggregate& aggregate : aggregates_) tallies.push_back(aggregate.peek());
+  } else if (!aggregates_.empty()) {
+    tallies = bpf::RawAggregate::drain_together(aggregates_);
+  }
+
+  std::vector<Table> tables;
+  for (size_t i = 0; i < tallies.size(); ++i) {
+    Table& table = tables.emplace_back(empty_aggregate_table(aggregates_[i]));
+    Totals& totals = totals_[i];
+    if (delta_) {
+      table.rows = tallies[i].rows();
+    } else if (aggregates_[i].info().kind == bpf::AggregateKind::sums) {
+      for (Row& row : tallies[i].rows()) totals.sums.push_back(std::move(row));
+      totals.sums = bpf::merge_rows(std::move(totals.sums));
+      table.rows = totals.sums;
+    } else {
+      for (const auto& [key, gained] : tallies[i].histograms()) totals.histograms[key] += gained;
+      for (const auto& [key, total] : totals.histograms)
+        table.rows.push_back({key, total.to_value()});
+    }
+  }
+  return tables;
+}
+
+}  // namespace perfhook::cli

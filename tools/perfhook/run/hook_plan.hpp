@@ -1,0 +1,40 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "frame/command_line.hpp"
+#include "run/event_hook.hpp"
+
+namespace perfhook::cli {
+
+/// Which handlers go where: those named by --attach, and those whose section names a hook. It is
+/// settled before the load, so that the others are never loaded.
+class HookPlan {
+ public:
+  /// Throws if a hook does not suit its handler, or if there is nothing to attach.
+  HookPlan(const CommandLine& line, const bpf::ObjectSpec& object);
+
+  [[nodiscard]] std::vector<std::string> handlers() const { return {used_.begin(), used_.end()}; }
+  /// Whether a perf event array holds a group's counters, and so is no perf buffer.
+  [[nodiscard]] bool holds_counters(const std::string& map) const { return filled_.contains(map); }
+  /// On the handlers that are left out.
+  [[nodiscard]] const std::vector<std::string>& notes() const { return notes_; }
+
+  [[nodiscard]] std::vector<bpf::Attachment> attach(const bpf::Object& object,
+                                                    const Target& target) const;
+
+ private:
+  void add(const bpf::HandlerInfo& handler, const std::string& hook, const bpf::ObjectSpec& object);
+
+  std::vector<EventHook> events_;
+  std::set<std::string> used_;
+  std::set<std::string> filled_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace perfhook::cli

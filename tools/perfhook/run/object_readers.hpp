@@ -1,0 +1,40 @@
+#pragma once
+
+#include <perfhook/bpf/object.hpp>
+
+#include <string>
+#include <vector>
+
+#include "frame/command_line.hpp"
+#include "run/aggregate_reader.hpp"
+#include "run/hook_plan.hpp"
+#include "run/map_reader.hpp"
+#include "run/record_reader.hpp"
+
+namespace perfhook::cli {
+
+/// Applies --map-size to all but the perf buffers, whose rings are the reader's.
+void resize_maps(const CommandLine& line, bpf::ObjectSpec& object);
+
+/// A reader for each map that the command line shows.
+class ObjectReaders {
+ public:
+  ObjectReaders(const CommandLine& line, const bpf::Object& object, const HookPlan& hooks);
+
+  [[nodiscard]] std::vector<int> fds() const;
+  std::vector<Table> read_records();
+  /// Every table, those of records without rows.
+  std::vector<Table> read_maps(bool handlers_run);
+  void refresh();
+  /// What Object::loss() does not know.
+  [[nodiscard]] Loss loss() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  std::vector<MapReader> maps_;
+  AggregateReader aggregates_;
+  std::vector<RecordReader> records_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace perfhook::cli

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+
+#include "frame/collector.hpp"
+#include "run/hook_plan.hpp"
+#include "run/object_readers.hpp"
+
+namespace perfhook::cli {
+
+/// A user's BPF object, loaded and attached.
+class RunCollector final : public Collector {
+ public:
+  RunCollector(const CommandLine& line, const Target& target);
+
+  [[nodiscard]] std::string subject() const override;
+  [[nodiscard]] std::vector<int> fds() const override { return readers_.fds(); }
+  std::vector<Table> pump() override { return readers_.read_records(); }
+  void refresh() override;
+  void stop() override;
+  std::vector<Table> read() override { return readers_.read_maps(is_running_); }
+  [[nodiscard]] bool reads_totals() const override { return !is_delta_; }
+  Loss loss() override;
+  std::vector<std::string> notes() override;
+
+ private:
+  bpf::ObjectSpec spec_;
+  HookPlan hooks_;
+  bpf::Object object_;
+  ObjectReaders readers_;  // Before the attachments, so that no record finds its ring missing.
+  std::vector<bpf::Attachment> attachments_;
+  bool is_delta_;
+  bool is_running_ = true;
+};
+
+}  // namespace perfhook::cli

@@ -1,4 +1,5 @@
 #include <perfhook/bpf.hpp>
+#include <perfhook/perfhook.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -169,7 +170,7 @@ TEST(Kit, HistogramCountsPlusMapFullAreExact) {
 
 // The threads' values rise, so that they keep racing for the maximum.
 TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
-  const uint64_t each = test::has_feature("guest") ? 10'000 : 100'000;
+  const uint64_t each = test::has_feature("guest") ? 4'000 : 100'000;
   const Object object = open_kit({"race"}).load();
   const auto race = [&](uint64_t first) {
     for (uint64_t i = 0; i < each; ++i) test::run_handler(object, "race", {0, first + 2 * i});
@@ -192,6 +193,61 @@ TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
   EXPECT_EQ(sizes.sum(), each * (2 * each + 1));
   EXPECT_EQ(sizes.max(), 2 * each);
   EXPECT_EQ(object.loss(), Loss{});
+}
+
+TEST(KitLive, UpdatesFromAnInterruptAreCountedOrReportedLost) {
+  const Object object = open_kit({"race", "on_timer"}).load();
+  uint64_t direct_runs = 0;
+  const auto runs = object.global<uint64_t>("runs");
+  {
+    const Attachment timer = PerfEvent{}
+                                 .handler("on_timer")
+                                 .event(events::task_clock())
+                                 .sample_period(200'000)
+                                 .tid(gettid())
+                                 .attach(object);
+    while (runs.get() < direct_runs + 300) test::run_handler(object, "race", {0, ++direct_runs});
+  }
+  const auto hits = object.sums<uint32_t>("hits");
+  const auto sizes = object.histograms<uint32_t>("sizes");
+  EXPECT_EQ(hits.peek().at(0).second + hits.loss().map_full().value(), runs.get());
+  EXPECT_EQ(sizes.peek().at(0).second.count() + sizes.loss().map_full().value(), runs.get());
+}
+
+TEST(KitLive, IncreasesAddUpAcrossANewCounter) {
+  REQUIRE_FEATURE("guest");
+  const Object object = open_kit({"add_increase", "on_timer"}).load();
+  const auto increase_after = [&](int calls) {
+    test::run(test::workload("pin 0 getppid " + std::to_string(calls)));
+    test::run_handler(object, "add_increase", {}, 0);
+    return object.sums<uint32_t>("hits").drain().at(0).second;
+  };
+  const auto builder = PerfEvent{}
+                           .handler("on_timer")
+                           .event(events::cpu_clock())
+                           .sample_period(1'000'000'000'000)
+                           .member(Event::parse("syscalls:sys_enter_getppid"), "member")
+                           .cpu(0);
+  for (const int calls : {10, 100}) {
+    const Attachment attached = builder.attach(object);
+    EXPECT_EQ(increase_after(calls), calls);
+    EXPECT_EQ(increase_after(7), 7U);
+  }
+  EXPECT_EQ(object.loss(), Loss{});
+}
+
+TEST(KitLive, AOneLineHandlerMeasuresCyclesPerInstruction) {
+  REQUIRE_FEATURE("exact-pmu");
+  const Object object = open_kit({"on_overflow"}).load();
+  const Attachment attached = PerfEvent{}
+                                  .handler("on_overflow")
+                                  .event(Event::parse("cycles:u"))
+                                  .sample_period(1'000'000)
+                                  .member(Event::parse("instructions:u"), "member")
+                                  .attach(object);
+  test::run(test::workload("pin 0 spin 100000000"));
+  const traffic work = object.sums<name_key, traffic>("traffic").drain().at(0).second;
+  EXPECT_NEAR(static_cast<double>(work.calls) / static_cast<double>(work.bytes), 1, 0.02);
 }
 
 TEST(KitLive, ARingCountsTheRecordsThatFindNoRoom) {

@@ -1,5 +1,7 @@
+#include <bpf/btf.h>
 #include <perfhook/bpf.hpp>
 
+#include "bpf/value/layout.hpp"
 #include "support/expect.hpp"
 
 namespace perfhook::bpf {
@@ -28,6 +30,43 @@ TEST(Value, SubtractedSnapshotsHoldOnlyWhatChanged) {
   const auto now =
       merge_rows({{"same", 1U}, {"rose", 2U}, {"rose", 5U}, {"fell", 6U}, {"new", 8U}});
   EXPECT_EQ(subtract_rows(now, earlier), (std::vector<Row>{{"fell", -3}, {"new", 8}, {"rose", 5}}));
+}
+
+class OddBtf : public testing::Test {
+ protected:
+  // A union of `width` members of type `inner`.
+  int wrap(int inner, int width, uint32_t bit_offset = 0) {
+    const int id = btf__add_union(types_.get(), "wrapper", 1);
+    for (int i = 0; i < width; ++i) EXPECT_EQ(btf__add_field(types_.get(), "x", inner, 0, 0), 0);
+    btf_members(btf__type_by_id(types_.get(), id))->offset = bit_offset;
+    return id;
+  }
+
+  int nest(int levels, int width) {
+    int id = byte_;
+    for (int level = 0; level < levels; ++level) id = wrap(id, width);
+    return id;
+  }
+
+  [[nodiscard]] Value decode(int id) const {
+    return Type{detail::read_layout(types_.get(), id, 1)}.decode(std::array{std::byte{0xab}});
+  }
+
+  std::unique_ptr<btf, void (*)(btf*)> types_{btf__new_empty(), btf__free};
+  int byte_ = btf__add_int(types_.get(), "byte", 1, 0);
+};
+
+TEST_F(OddBtf, TypesBeyondTheLimitsDecodeAsHex) {
+  EXPECT_EQ(decode(nest(31, 1)).kind(), Value::Kind::record);
+  EXPECT_EQ(decode(nest(32, 1)), Value("ab"));
+  EXPECT_EQ(decode(nest(30, 4)), Value("ab")) << "4^30 values in one byte";
+}
+
+TEST_F(OddBtf, MalformedTypesDecodeAsHex) {
+  const auto next_id = static_cast<int>(btf__type_cnt(types_.get()));
+  EXPECT_EQ(decode(wrap(next_id, 2)), Value("ab")) << "it holds itself";
+  EXPECT_EQ(decode(wrap(9999, 1)), Value("ab")) << "its member's type is missing";
+  EXPECT_EQ(decode(wrap(byte_, 1, 8)), Value("ab")) << "its member lies outside it";
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/attach/set_program.hpp"
 #include "bpf/gate/gate.hpp"
+#include "bpf/kit/aggregate_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/overflow/counter_array.hpp"
 #include "bpf/overflow/handler_group.hpp"
@@ -101,15 +102,19 @@ EventRequest handler_request(const Event& event, Rate rate, const std::string& h
   return {event, rate, configure_for_handler, std::move(equip)};
 }
 
-EventRequest member_request(const Event& event, RawMap map) {
+EventRequest member_request(const Event& event, const Object& object, const std::string& map) {
   if (event.rate()) {
     throw Error(ErrorKind::invalid_argument,
                 "member " + quote(event.name()) + " is only counted, so it takes no rate",
                 "drop the term, or attach a second handler to it in the same group");
   }
-  auto array = std::make_shared<detail::CounterArray>(std::move(map));
+  auto array = std::make_shared<detail::CounterArray>(object.raw_map(map));
   return {event, std::nullopt, nullptr,
-          [array](const Slot& slot, int fd) { return array->insert(slot.cpu, fd); }};
+          [array, restart = detail::counter_restarter(object, map)](const Slot& slot, int fd) {
+            auto entry = array->insert(slot.cpu, fd);
+            restart(slot.cpu);
+            return entry;
+          }};
 }
 
 }  // namespace
@@ -210,7 +215,7 @@ Attachment PerfEvent::attach(const Object& object) const {
                                                     gate ? gate->fd() : handler.fd,
                                                     request().cookie, throttles)};
     for (const Member& member : members_) {
-      requests.push_back(member_request(member.event, object.raw_map(member.map)));
+      requests.push_back(member_request(member.event, object, member.map));
     }
     return Attachment{std::make_unique<OverflowAttachment>(
         object, std::move(gate), std::move(group), std::move(throttles), std::move(requests))};

@@ -195,6 +195,28 @@ TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
   EXPECT_EQ(object.loss(), Loss{});
 }
 
+TEST(KitLive, DrainsEveryTenMillisecondsSumToEveryHit) {
+  const uint64_t each = test::has_feature("guest") ? 20'000 : 5'000'000;
+  const Object object = open_kit({"on_tracepoint"}).load();
+  const std::string thread = "thread [ getppid " + std::to_string(each) + " ] ";
+  test::Process target{test::workload("wait " + thread + thread)};
+  Attachment attached =
+      Tracepoint{"syscalls", "sys_enter_getppid"}.pid(target.pid()).attach(object);
+  auto finished = std::async(std::launch::async, [&] { return target.finish(); });
+
+  const auto hits = object.sums<uint32_t>("hits");
+  Counts by_thread;
+  int drains = 0;
+  for (bool is_last = false; !is_last; ++drains) {
+    is_last = finished.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready;
+    for (const auto& [tid, count] : hits.drain()) by_thread[tid] += count;
+  }
+  RecordProperty("drains", drains);
+  ASSERT_EQ(by_thread.size(), 2U);
+  for (const auto& [tid, count] : by_thread) EXPECT_EQ(count, each) << tid;
+  EXPECT_EQ(attached.loss().map_full(), 0U);
+}
+
 TEST(KitLive, UpdatesFromAnInterruptAreCountedOrReportedLost) {
   const Object object = open_kit({"race", "on_timer"}).load();
   uint64_t direct_runs = 0;

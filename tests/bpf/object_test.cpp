@@ -158,6 +158,14 @@ TEST(Object, RefusesWhatIsNoBpfObject) {
   EXPECT_ERROR(Object::load(folder / "absent"), not_found, "absent");
 }
 
+TEST(Object, RefusesBtfThatRefersToNothing) {
+  std::string elf = shapes_elf();
+  const size_t btf_at = elf.find(std::string_view{"\x9f\xeb\x01\x00\x18\x00\x00\x00", 8});
+  ASSERT_NE(btf_at, std::string::npos);
+  elf.replace(btf_at + 24, 4, "\xff\xff\xff\x7f");  // The name of the first type.
+  EXPECT_ERROR(Object::from_bytes(std::as_bytes(std::span{elf})), invalid_argument, "is damaged");
+}
+
 struct FakeSkeleton {
   static const void* elf_bytes(size_t* size) {
     static const std::string elf = shapes_elf();

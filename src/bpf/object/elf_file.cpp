@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "bpf/object/btf_check.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"
 
@@ -25,8 +26,8 @@ Error not_an_object(const std::string& name, std::string_view reason) {
           "compile the handler with 'clang -target bpf -O2 -g -c handler.bpf.c'"};
 }
 
-Error truncated_object(const std::string& name) {
-  return {ErrorKind::invalid_argument, concat("the BPF object ", quote(name), " is truncated"),
+Error broken_object(const std::string& name, std::string_view how) {
+  return {ErrorKind::invalid_argument, concat("the BPF object ", quote(name), " is ", how),
           "copy or compile it again"};
 }
 
@@ -43,7 +44,7 @@ Elf64_Ehdr checked_elf_header(std::span<const std::byte> elf, const std::string&
   if (elf.size() < SELFMAG || std::memcmp(elf.data(), ELFMAG, SELFMAG) != 0) {
     throw not_an_object(name, "it is not an ELF file");
   }
-  if (elf.size() < sizeof(Elf64_Ehdr)) throw truncated_object(name);
+  if (elf.size() < sizeof(Elf64_Ehdr)) throw broken_object(name, "truncated");
   const auto header = read_plain<Elf64_Ehdr>(elf.data());
   if (header.e_ident[EI_DATA] != ELFDATA2LSB) throw not_an_object(name, "it is big-endian");
   if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != EM_BPF ||
@@ -93,11 +94,21 @@ void check_object_bytes(std::span<const std::byte> elf, const std::string& name)
   const auto holds = [&](uint64_t offset, uint64_t size) {
     return offset <= elf.size() && size <= elf.size() - offset;
   };
-  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr))) throw truncated_object(name);
-  for (size_t i = 0; i < header.e_shnum; ++i) {
+  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)))
+    throw broken_object(name, "truncated");
+  std::vector<std::pair<uint32_t, std::span<const std::byte>>> sections(header.e_shnum);
+  for (size_t i = 0; i < sections.size(); ++i) {
     const auto section = read_plain<Elf64_Shdr>(&elf[header.e_shoff + i * sizeof(Elf64_Shdr)]);
     if (section.sh_type == SHT_NOBITS) continue;
-    if (!holds(section.sh_offset, section.sh_size)) throw truncated_object(name);
+    if (!holds(section.sh_offset, section.sh_size)) throw broken_object(name, "truncated");
+    sections[i] = {section.sh_name, elf.subspan(section.sh_offset, section.sh_size)};
+  }
+  if (header.e_shstrndx >= sections.size()) throw broken_object(name, "damaged");
+  const std::span<const std::byte> names = sections[header.e_shstrndx].second;
+  for (const auto& [name_at, content] : sections) {
+    const bool is_btf = size_t{name_at} + sizeof ".BTF" <= names.size() &&
+                        std::memcmp(&names[name_at], ".BTF", sizeof ".BTF") == 0;
+    if (is_btf && !is_sound_btf(content)) throw broken_object(name, "damaged");
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <perfhook/bpf/aggregate.hpp>
 #include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/attribution.hpp>
 #include <perfhook/bpf/global.hpp>
 #include <perfhook/bpf/hook.hpp>
 #include <perfhook/bpf/kprobe.hpp>
@@ -14,6 +15,7 @@
 #include <perfhook/bpf/raw_map.hpp>
 #include <perfhook/bpf/stream.hpp>
 #include <perfhook/bpf/syscall.hpp>
+#include <perfhook/bpf/task_field.hpp>
 #include <perfhook/bpf/tracepoint.hpp>
 #include <perfhook/bpf/type.hpp>
 #include <perfhook/bpf/uprobe.hpp>

@@ -5,6 +5,7 @@
 #include "support/child.hpp"
 #include "support/feature.hpp"
 #include "support/scratch.hpp"
+#include "support/work.h"
 
 namespace perfhook::test {
 namespace {
@@ -62,6 +63,30 @@ TEST(Stat, ByCpuFollowsACommandFromOneToTheOther) {
   EXPECT_EQ(counter_of(report, stat_calls, {{"cpu", 1}}).at("count"), 400);
 }
 
+TEST(Stat, ByNameAndCpuKeepsTheRowsOfTasksThatExited) {
+  REQUIRE_FEATURE("two-cpus");
+  const Arguments rest =
+      Arguments{"-e", stat_calls, "--by", "comm,cpu", "--"} +
+      workload("pin 0 fork [ name a\"b getppid 30 pin 1 getppid 5 ] name main getppid 400");
+  const Value report = report_of(run(stat_json(rest)));
+  EXPECT_EQ(counter_of(report, stat_calls, {{"comm", "a\"b"}, {"cpu", 0}}).at("count"), 30);
+  EXPECT_EQ(counter_of(report, stat_calls, {{"comm", "a\"b"}, {"cpu", 1}}).at("count"), 5);
+  EXPECT_EQ(counter_of(report, stat_calls, {{"comm", "main"}, {"cpu", 0}}).at("count"), 400);
+}
+
+TEST(Stat, CountsTwoThousandThreadsUnderAHardLimitOf1024Descriptors) {
+  Process app{workload("repeat 2000 [ thread [ wait getppid 3 ] ] say ready")};
+  app.read_line();
+  Process stat{Arguments{"/bin/sh", "-c", "ulimit -n 1024 && exec \"$@\"", "sh"} +
+               stat_json({"-e", stat_calls, "-e", "task-clock", "-p", std::to_string(app.pid())})};
+  stat.await_error_text("Attached");
+  call_getppid(100);
+  app.finish();
+  const Value report = report_of(stat.finish());
+  EXPECT_EQ(counter_of(report, stat_calls).at("count"), 6000);
+  EXPECT_TRUE(contains(report.at("notes").to_string(), "credited to it by BPF"));
+}
+
 TEST(Stat, RefusesBadEventsAndKeys) {
   const auto with = [](const Arguments& words) {
     return run(tool({"stat"}) + words + Arguments{"--", "true"});
@@ -69,6 +94,7 @@ TEST(Stat, RefusesBadEventsAndKeys) {
   EXPECT_TRUE(refused(with({"-e", "page-fualts"}), 2, "page-fualts", "page-faults"));
   EXPECT_TRUE(refused(with({"--by", "cpus"}), 2, "cannot count by 'cpus'", "'cpu'"));
   EXPECT_TRUE(refused(with({"--by", "cpu,cpu"}), 2, "twice"));
+  EXPECT_TRUE(refused(with({"--max-keys", "9"}), 2, "no keys", "--by pid"));
 }
 
 TEST(Stat, TextHasRatiosCoverageAndUnits) {
@@ -147,6 +173,7 @@ void expect_what_a_plain_user_gets(int paranoid) {
   EXPECT_EQ(counter_of(report, "cs").at("count").is_null(), is_narrowed);
   EXPECT_EQ(static_cast<bool>(contains(own.err, "user mode only")), is_narrowed) << own.err;
   if (!is_narrowed) return;
+  EXPECT_TRUE(refused(run(stat_json({"--by", "pid", "--", "true"})), 4, level, "CAP_BPF"));
   EXPECT_TRUE(refused(run(stat_json({"-e", "page-faults:k", "--", "true"})), 4,
                       level + ", which forbids measuring kernel mode", "paranoid=1"));
   EXPECT_TRUE(

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/text.hpp"
+#include "perf/counter/missing_count.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
 
@@ -29,11 +30,6 @@ bool is_this_thread_alone(const CounterOptions& options) {
   const Target& target = options.target;
   return target.kind() == Target::Kind::thread && (target.id() == 0 || target.id() == ::gettid()) &&
          !target.cpus() && !options.per_cpu;
-}
-
-std::string name_events(std::span<const Event> events) {
-  if (events.size() == 1) return quote(events.front().name());
-  return concat("the group of ", events.size(), " events led by ", quote(events.front().name()));
 }
 
 }  // namespace
@@ -220,7 +216,7 @@ std::map<int, std::vector<Count>> CountingSet::read_per_cpu() {
   auto sums = sum_by_cpu();
   if (sums.contains(Slot::any)) {
     throw Error(ErrorKind::invalid_argument,
-                concat(name_events(events_), " follows ", set_.target().to_string(),
+                concat(quote(events_.front().name()), " follows ", set_.target().to_string(),
                        " from CPU to CPU, and has no count for each"),
                 "set CounterOptions::per_cpu");
   }
@@ -244,23 +240,12 @@ std::vector<std::string> CountingSet::notes() {
   std::vector<std::string> notes = set_.notes();
   std::vector<Count> counts(events_.size());
   read(counts);
-  const Count& leader = counts.front();
-  if (leader.evicted()) {
-    notes.push_back(name_events(events_) +
-                    " is pinned but found no free counter, so the kernel stopped it. Pin fewer "
-                    "events, or let them take turns.");
-  } else if (leader.enabled_ns() > 0 && leader.running_ns() == 0) {
-    notes.push_back(
-        name_events(events_) +
-        (events_.size() > 1
-             ? " never ran: it needs more counters at once than the PMU had free, or ended before "
-               "its turn. Split the group; pinned events and the NMI watchdog hold counters too."
-             : " never ran: other events held the PMU's counters for all of its time. Count fewer "
-               "events, or for longer."));
+  if (auto note = explain_missing_count(events_.front(), events_.size(), counts.front())) {
+    notes.push_back(std::move(*note));
   }
   for (size_t i = 0; i < events_.size(); ++i) {
     if (!controls_[i].program_carrier) continue;
-    notes.push_back(concat("the BPF program on ", quote(events_[i].name()),
+    notes.push_back(concat("The BPF program on ", quote(events_[i].name()),
                            " runs for every task and CPU, even while the counter is disabled."));
   }
   return notes;

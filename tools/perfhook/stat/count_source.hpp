@@ -1,5 +1,6 @@
 #pragma once
 
+#include <perfhook/bpf/attribution.hpp>
 #include <perfhook/group.hpp>
 
 #include <memory>
@@ -35,5 +36,9 @@ class CountSource {
 /// Perf events that are open on the target itself.
 std::unique_ptr<CountSource> count_directly(std::vector<Group> groups, const Target& target,
                                             bool by_cpu);
+
+/// Perf events on each CPU, which BPF credits to the target's tasks.
+std::unique_ptr<CountSource> count_by_crediting(const std::vector<std::vector<Event>>& groups,
+                                                const bpf::AttributionOptions& options);
 
 }  // namespace perfhook::cli

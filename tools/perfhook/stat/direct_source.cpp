@@ -36,8 +36,6 @@ class DirectSource final : public CountSource {
   }
 
   void stop() override {
-    // A CPU that came back since the last refresh must still show as a gap.
-    refresh();
     for (Group& group : groups_) group.disable();
   }
 

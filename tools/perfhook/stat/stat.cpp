@@ -1,10 +1,13 @@
+#include <fcntl.h>
 #include <perfhook/error.hpp>
 #include <perfhook/suggest.hpp>
 
 #include <algorithm>
+#include <array>
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "frame/descriptor.hpp"
 #include "stat/counts_view.hpp"
 
 namespace perfhook::cli {
@@ -31,7 +34,7 @@ std::vector<std::vector<Event>> events_asked_for(const CommandLine& line, const 
 }
 
 std::vector<std::string> fields_asked_for(const CommandLine& line) {
-  const std::vector<std::string> known{"cpu"};
+  const std::vector<std::string> known{"pid", "tid", "comm", "cgroup", "cpu"};
   std::vector<std::string> fields = line.list("by");
   for (const std::string& field : fields) {
     if (std::find(known.begin(), known.end(), field) == known.end()) {
@@ -46,13 +49,36 @@ std::vector<std::string> fields_asked_for(const CommandLine& line) {
   return fields;
 }
 
+// Following the target's exit and writing the report open files too.
+void require_spare_descriptors() {
+  std::array<Descriptor, 8> spare;
+  for (Descriptor& descriptor : spare) {
+    descriptor = Descriptor{open("/", O_PATH | O_CLOEXEC)};
+    if (!descriptor && errno == EMFILE) {
+      throw Error(ErrorKind::limit_reached, "the counters leave no descriptor for the report",
+                  "raise the limit with 'ulimit -n', or count fewer events", EMFILE);
+    }
+  }
+}
+
 class StatCollector final : public Collector {
  public:
   StatCollector(const CommandLine& line, const Target& target)
       : fields_(fields_asked_for(line)), is_system_(target.kind() == Target::Kind::system) {
-    const bool by_cpu = !fields_.empty();
-    plan_ = open_what_counts(events_asked_for(line, target), {target, by_cpu});
-    source_ = count_directly(std::move(plan_.groups), target, by_cpu);
+    const std::vector<std::vector<Event>> groups = events_asked_for(line, target);
+    bpf::AttributionOptions crediting{.target = target};
+    for (const std::string& field : fields_) crediting.by.push_back(*bpf::find_task_field(field));
+    const std::optional<uint64_t> max_keys = line.count("max-keys");
+    crediting.max_keys = max_keys.value_or(crediting.max_keys);
+
+    if (std::any_of(fields_.begin(), fields_.end(), [](auto& field) { return field != "cpu"; })) {
+      credit_tasks(groups, crediting);
+    } else if (max_keys) {
+      throw Error(ErrorKind::invalid_argument, "--max-keys has no keys to limit",
+                  "use it with --by pid, tid, comm or cgroup");
+    } else {
+      count_target(groups, crediting);
+    }
   }
 
   [[nodiscard]] std::string subject() const override {
@@ -61,7 +87,11 @@ class StatCollector final : public Collector {
   }
 
   void refresh() override { source_->refresh(); }
-  void stop() override { source_->stop(); }
+  void stop() override {
+    source_->stop();
+    // A CPU that came back since the last refresh must still show as a gap.
+    source_->refresh();
+  }
   Loss loss() override { return source_->loss(); }
 
   std::vector<Table> read() override {
@@ -88,6 +118,47 @@ class StatCollector final : public Collector {
   }
 
  private:
+  void count_target(const std::vector<std::vector<Event>>& groups,
+                    const bpf::AttributionOptions& crediting) {
+    const Target& target = crediting.target;
+    const bool by_cpu = !fields_.empty();
+    try {
+      EventPlan plan = open_what_counts(groups, {target, by_cpu});
+      require_spare_descriptors();
+      source_ = count_directly(std::move(plan.groups), target, by_cpu);
+      plan_ = std::move(plan);
+    } catch (const Error& shortage) {
+      if (shortage.code().value() != EMFILE || target.kind() != Target::Kind::process) throw;
+      try {
+        credit_tasks(groups, crediting);
+      } catch (const Error& error) {
+        throw Error(shortage.kind(), shortage.what(),
+                    shortage.hint() + "; counting on each CPU instead failed too: " + error.what());
+      }
+      plan_.notes.push_back(target.to_string() +
+                            " has more threads than the limit on descriptors allows for, so its "
+                            "events are counted on each CPU and credited to it by BPF");
+    }
+  }
+
+  void credit_tasks(const std::vector<std::vector<Event>>& groups,
+                    const bpf::AttributionOptions& options) {
+    const std::optional<CpuSet>& cpus = options.target.cpus();
+    try {
+      plan_ = open_what_counts(groups, {cpus ? Target::system().on_cpus(*cpus) : Target::system()});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::not_permitted) throw;
+      throw Error(error.kind(),
+                  std::string("crediting tasks watches every CPU, and ") + error.what(),
+                  "run as root; counting by task needs CAP_PERFMON and CAP_BPF");
+    }
+    // Those were opened only to see which events count.
+    std::vector<std::vector<Event>> countable;
+    for (const Group& group : plan_.groups) countable.push_back(group.events());
+    plan_.groups.clear();
+    source_ = count_by_crediting(countable, options);
+  }
+
   std::vector<std::string> fields_;
   bool is_system_;
   EventPlan plan_;
@@ -113,7 +184,8 @@ CommandSpec stat_command() {
                    {"Watch a process's IPC each second",
                     "perfhook stat -e '{cycles,instructions}' -p 1234 -I 1s"},
                    {"Count each CPU's context switches",
-                    "perfhook stat -e context-switches --by cpu -d 10s"}},
+                    "perfhook stat -e context-switches --by cpu -d 10s"},
+                   {"See where a build's cycles go", "perfhook stat -e cycles --by comm -- make"}},
       .options = {{.name = "event",
                    .letter = 'e',
                    .value_name = "EVENTS",
@@ -121,8 +193,13 @@ CommandSpec stat_command() {
                    .repeatable = true},
                   {.name = "by",
                    .value_name = "KEY,...",
-                   .help = "Count apart for each cpu",
-                   .repeatable = true}},
+                   .help = "Count apart by pid, tid, comm, cgroup or cpu",
+                   .repeatable = true},
+                  {.name = "max-keys",
+                   .value_name = "N",
+                   .help = "Room for N tasks or cgroups in one interval (default 16,384)"}},
+      .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"},
+                {Loss::Kind::handler_skipped, "pin fewer events"}},
       .collect = make_collector<StatCollector>};
 }
 

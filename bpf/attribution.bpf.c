@@ -1,0 +1,128 @@
+// Credits what each CPU's counters gained to the task that was running, whenever that task leaves
+// the CPU or changes its name, and when the reader asks.
+
+#include "attribution.h"
+#include "scope.bpf.h"
+#include "task_key.bpf.h"
+
+#include <perfhook/sums.bpf.h>
+
+#define PF_EXITING 4
+#define ENOENT 2
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile __u32 counters_in_use = 0;
+
+// Slices of which some count went to the next slice, or nowhere.
+__u64 skipped_slices = 0;
+
+PERFHOOK_SUMS(shares, struct perfhook_task_key, struct perfhook_slice, 1);
+
+// Both are indexed by CPU * PERFHOOK_MOST_COUNTERS + counter. The kit's counters take two maps
+// each, and a program may use only 64.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, __u64);
+} last_readings SEC(".maps");
+
+struct workspace {
+  __u64 is_busy;
+  struct perfhook_slice slice;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __type(key, __u32);
+  __type(value, struct workspace);
+} workspaces SEC(".maps");
+
+struct visible_ids {
+  __u32 pid;
+  __u32 tid;
+};
+
+// A task can be reaped, and lose its ids in a pid namespace, before its last slice ends.
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 4096);
+  __type(key, __u32);
+  __type(value, struct visible_ids);
+} exiting SEC(".maps");
+
+SEC("raw_tp/sched_process_exit")
+int perfhook_exit(void* context) {
+  if (!perfhook_in_scope()) return 0;
+  const __u32 thread = bpf_get_current_pid_tgid();
+  struct perfhook_task_key key = {};
+  perfhook_fill_task_key(&key);
+  const struct visible_ids ids = {key.pid, key.tid};
+  bpf_map_update_elem(&exiting, &thread, &ids, BPF_ANY);
+  return 0;
+}
+
+static __always_inline void restore_ids(struct perfhook_task_key* key) {
+  if (perfhook_pid_namespace == PERFHOOK_INITIAL_PID_NAMESPACE) return;
+  struct task_struct* task = (struct task_struct*)bpf_get_current_task();
+  if (!(BPF_CORE_READ(task, flags) & PF_EXITING)) return;
+  const __u32 thread = bpf_get_current_pid_tgid();
+  const struct visible_ids* ids = bpf_map_lookup_elem(&exiting, &thread);
+  if (!ids) return;
+  if (!key->pid) key->pid = ids->pid;
+  if (!key->tid) key->tid = ids->tid;
+}
+
+// Gives whether any counter rose.
+static __always_inline bool take_increases(struct perfhook_slice* slice) {
+  const __u32 first = bpf_get_smp_processor_id() * PERFHOOK_MOST_COUNTERS;
+  __u64 any = 0;
+  for (__u32 i = 0; i < PERFHOOK_MOST_COUNTERS && i < counters_in_use; ++i) {
+    const __u32 index = first + i;
+    __u64* last = bpf_map_lookup_elem(&last_readings, &index);
+    if (!last) return false;
+    // Some kernels refuse bpf_perf_event_read_value, so the times come from clocks among these.
+    __u64 now = bpf_perf_event_read(&counters, index);
+    if (now >= (__u64)-4095) {
+      // An empty place is a CPU that is not watched, or not yet.
+      if (now != (__u64)-ENOENT) perfhook_atomic_add(&skipped_slices, 1);
+      slice->increases[i] = 0;
+      continue;
+    }
+    // A count that fell is that of a new counter, which started from 0.
+    const __u64 increase = now >= *last ? now - *last : now;
+    *last = now;
+    slice->increases[i] = increase;
+    any |= increase;
+  }
+  return any;
+}
+
+// Also on task_rename, which fires while the old name still holds. The reader runs it on each CPU,
+// in an interrupt, where the running task is the one that was interrupted. It gives 1 if that was
+// in the middle of another run, and the reader must try again.
+SEC("raw_tp/sched_switch")
+int perfhook_slice_end(void* context) {
+  const __u32 only = 0;
+  struct workspace* here = bpf_map_lookup_elem(&workspaces, &only);
+  if (!here) return 0;
+  if (PERFHOOK_ONCE(here->is_busy)) return 1;
+  PERFHOOK_ONCE(here->is_busy) = 1;
+  if (take_increases(&here->slice) && perfhook_in_scope()) {
+    struct perfhook_task_key key = {};
+    perfhook_fill_task_key(&key);
+    restore_ids(&key);
+    perfhook_add(shares, &key, here->slice);
+  }
+  PERFHOOK_ONCE(here->is_busy) = 0;
+  return 0;
+}

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <perfhook/bpf/task_field.hpp>
+#include <perfhook/bpf/value.hpp>
+#include <perfhook/count.hpp>
+#include <perfhook/event.hpp>
+#include <perfhook/loss.hpp>
+#include <perfhook/target.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+
+struct AttributionOptions {
+  Target target = Target::system();
+  /// With none, all of the target is one share.
+  std::vector<TaskField> by;
+  /// The most shares between two drains, up to 4,194,304. Each takes about 700 bytes in the kernel.
+  uint64_t max_keys = 16'384;
+};
+
+/// What the tasks with one key were credited with.
+class Share {
+ public:
+  Share(Value key, std::vector<Count> counts) : key_(std::move(key)), counts_(std::move(counts)) {}
+
+  /// A record with a field for each of AttributionOptions::by.
+  [[nodiscard]] const Value& key() const noexcept { return key_; }
+  /// One for each event, group after group. enabled_ns() is the time that those tasks ran.
+  [[nodiscard]] const std::vector<Count>& counts() const noexcept { return counts_; }
+
+ private:
+  Value key_;
+  std::vector<Count> counts_;
+};
+
+/// Counts events by process, thread, name or cgroup. The events are open once on each CPU, however
+/// many tasks there are, and BPF credits their increase to each task as it leaves the CPU. It
+/// starts enabled. Use it from one thread at a time.
+///
+///     Attribution usage{{{events::cycles(), events::instructions()}}, {.by = {TaskField::pid}}};
+///     for (const Share& share : usage.drain()) use(share.key().at("pid"), share.counts()[0]);
+class Attribution {
+ public:
+  /// Takes groups as Event::parse_groups() gives them. Events, plus groups that hold a hardware
+  /// event, may number 31.
+  explicit Attribution(const std::vector<std::vector<Event>>& groups,
+                       const AttributionOptions& options = {});
+  Attribution(Attribution&& other) noexcept;
+  Attribution& operator=(Attribution&& other) noexcept;
+  ~Attribution();
+
+  void disable();
+  void enable();
+  /// All that was counted since the last drain, sorted by key: of tasks that are running now, and
+  /// of those that have exited. It waits as RawAggregate::drain() does.
+  [[nodiscard]] std::vector<Share> drain();
+  /// Follows CPUs that have gone offline or come online. Call it about once a second.
+  void refresh();
+
+  /// Since it was made. map_full counts the slices of tasks that found no room.
+  [[nodiscard]] Loss loss() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Impl;
+  [[nodiscard]] Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf

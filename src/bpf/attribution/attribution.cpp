@@ -1,0 +1,159 @@
+#include <bpf/bpf.h>
+#include <perfhook/bpf/attribution.hpp>
+#include <perfhook/error.hpp>
+
+#include <attribution.skel.h>
+#include <map>
+
+#include "base/text.hpp"
+#include "bpf/attribution/slice_counters.hpp"
+#include "bpf/gate/built_in.hpp"
+#include "bpf/gate/scope.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/task/task_keys.hpp"
+#include "sys/bpf_link.hpp"
+#include "sys/failure.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using perfhook::detail::concat;
+
+constexpr uint64_t most_shares = 4U << 20;
+
+uint64_t checked_max_keys(uint64_t keys) {
+  if (keys >= 1 && keys <= most_shares) return keys;
+  throw Error(ErrorKind::invalid_argument, concat("cannot make room for ", keys, " keys"),
+              concat("give from 1 to ", most_shares));
+}
+
+bool needs_ids_of_the_dead(const detail::TaskKeys& keys) {
+  return keys.translates_ids() && (keys.has(TaskField::pid) || keys.has(TaskField::tid));
+}
+
+Object load_attribution(uint32_t counters, uint64_t max_keys, const detail::TaskKeys& keys,
+                        const detail::Scope& scope) {
+  auto spec = ObjectSpec::from_skeleton<attribution_bpf>("the program that credits tasks");
+  const CpuSet cpus = CpuSet::possible();
+  const uint64_t places = (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS;
+  spec.set("counters_in_use", counters).set_capacity("shares", max_keys);
+  spec.set_capacity("counters", places).set_capacity("last_readings", places);
+  if (!needs_ids_of_the_dead(keys)) spec.leave_out("perfhook_exit").set_capacity("exiting", 1);
+  keys.configure(spec);
+  scope.share_with(detail::ObjectAccess::opened(spec));
+  return spec.load();
+}
+
+}  // namespace
+
+struct Attribution::Impl {
+  Impl(const std::vector<std::vector<Event>>& groups, const AttributionOptions& options,
+       uint32_t counters_needed, uint64_t max_keys)
+      : keys(options.by),
+        scope(detail::Scope::of(options.target)),
+        object(load_attribution(counters_needed, max_keys, keys, *scope)),
+        shares(object.raw_aggregate("shares")),
+        slice_end(detail::find_handler(object, "perfhook_slice_end").fd),
+        counters(groups, options.target, object) {
+    if (needs_ids_of_the_dead(keys)) {
+      hook(detail::find_handler(object, "perfhook_exit").fd, "sched_process_exit");
+    }
+    // An exec renames its task too, which keeps what came before out of a launched command's share.
+    if (keys.has(TaskField::comm) || options.target.starts_at_exec())
+      hook(slice_end, "task_rename");
+    hook(slice_end, "sched_switch");
+    counters.enable();
+  }
+
+  void hook(int program, const char* tracepoint) {
+    sys::Fd link = sys::link_raw_tracepoint(program, tracepoint);
+    if (!link) throw detail::built_in_failure(errno, concat("cannot attach to ", tracepoint));
+    hooks.push_back(std::move(link));
+  }
+
+  void end_running_slice(int cpu) const {
+    bpf_test_run_opts run{};
+    run.sz = sizeof run;
+    run.flags = BPF_F_TEST_RUN_ON_CPU;
+    run.cpu = cpu;
+    int error = 0;
+    do {
+      error = -bpf_prog_test_run_opts(slice_end, &run);
+    } while (error == 0 && run.retval != 0);
+    // Nothing runs on a CPU that has gone offline.
+    if (error != 0 && error != ENXIO) {
+      throw sys::failure(error, concat("cannot credit the task that runs on CPU ", cpu));
+    }
+  }
+
+  detail::TaskKeys keys;
+  std::shared_ptr<const detail::Scope> scope;
+  Object object;
+  Sums<perfhook_task_key, perfhook_slice> shares;
+  int slice_end;
+  detail::SliceCounters counters;
+  std::vector<sys::Fd> hooks;
+};
+
+Attribution::Attribution(const std::vector<std::vector<Event>>& groups,
+                         const AttributionOptions& options)
+    : impl_(std::make_unique<Impl>(groups, options, detail::SliceCounters::needed_for(groups),
+                                   checked_max_keys(options.max_keys))) {}
+Attribution::Attribution(Attribution&& other) noexcept = default;
+Attribution& Attribution::operator=(Attribution&& other) noexcept = default;
+Attribution::~Attribution() = default;
+
+Attribution::Impl& Attribution::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this Attribution has been moved from",
+              "use the one that it was moved to");
+}
+
+// The hooks stay: what a counter gained before it stopped is credited when that slice ends.
+void Attribution::disable() { impl().counters.disable(); }
+void Attribution::enable() { impl().counters.enable(); }
+
+std::vector<Share> Attribution::drain() {
+  Impl& self = impl();
+  for (const int cpu : self.counters.cpus()) self.end_running_slice(cpu);
+  const auto entries = self.shares.drain();
+  self.counters.inspect();
+  self.keys.refresh();
+
+  std::map<Value, std::vector<Count>> merged;
+  for (const auto& [key, sums] : entries) {
+    const std::vector<Count> counts = self.counters.counts_of(sums);
+    std::vector<Count>& total =
+        merged.try_emplace(self.keys.decode(key), counts.size()).first->second;
+    for (size_t i = 0; i < counts.size(); ++i) total[i] += counts[i];
+  }
+  std::vector<Share> shares;
+  shares.reserve(merged.size());
+  for (auto& [key, counts] : merged) shares.emplace_back(key, std::move(counts));
+  return shares;
+}
+
+void Attribution::refresh() {
+  impl().counters.refresh();
+  impl().keys.refresh();
+}
+
+Loss Attribution::loss() const {
+  const Impl& self = impl();
+  Loss loss = self.shares.loss();
+  loss += self.scope->loss();
+  loss.add(Loss::Kind::handler_skipped, self.object.global<uint64_t>("skipped_slices").get() +
+                                            sys::recursion_misses(self.slice_end));
+  return loss.add(Loss::Kind::cpu_gaps, self.counters.cpu_gaps());
+}
+
+std::vector<std::string> Attribution::notes() const {
+  const Impl& self = impl();
+  std::vector<std::string> notes;
+  for (const auto& part : {self.counters.notes(), self.keys.notes(), self.scope->notes()}) {
+    notes.insert(notes.end(), part.begin(), part.end());
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/count.hpp>
+
+#include <span>
+#include <vector>
+
+#include "../../../bpf/attribution.h"
+#include "perf/event_set.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// The per-CPU events that attribution.bpf.c reads, and the meaning of its sums.
+///
+/// BPF cannot read an event's times on every kernel. So one clock always runs, which gives a task's
+/// enabled time, and each group that may have to take turns has a clock as its last member, which
+/// gives the running time.
+class SliceCounters {
+ public:
+  /// How many counters BPF reads for these groups. Throws if it cannot.
+  static uint32_t needed_for(const std::vector<std::vector<Event>>& groups);
+
+  /// Opens them disabled, on the target's CPUs, and enters them in the object's maps.
+  SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
+                const Object& object);
+
+  void enable();
+  void disable();
+  void refresh();
+
+  [[nodiscard]] std::vector<int> cpus() const;
+  [[nodiscard]] uint64_t cpu_gaps() const { return sets_.front().events.cpu_gaps(); }
+
+  /// Finds out which groups have had to wait for the PMU. Call it before counts_of().
+  void inspect();
+  [[nodiscard]] std::vector<Count> counts_of(const perfhook_slice& sums) const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Set {
+    perfhook::detail::EventSet events;
+    size_t first = 0;  ///< Its leader's place among the counters.
+    size_t size = 0;   ///< Without its clock.
+    bool has_clock = false;
+    bool was_evicted = false;
+    perfhook::detail::Reading leader;
+  };
+
+  /// The first is the clock that always runs.
+  std::vector<Set> sets_;
+};
+
+}  // namespace perfhook::bpf::detail

@@ -54,7 +54,7 @@ struct ElfFile::Impl {
   [[nodiscard]] static Function describe(const detail::FunctionSymbol& entry, FileOffset offset) {
     Function function;
     function.symbol_ = entry.symbol();
-    function.name_ = detail::demangle(function.symbol_);
+    function.name_ = entry.name();
     function.version_ = entry.version();
     function.address_ = Address{entry.address};
     function.offset_ = offset;

@@ -148,6 +148,8 @@ class FunctionSearch {
                               "; local ones share its name. The addresses of all are ",
                               first_few(current), "."));
     }
+    // .dynsym knows the version of a function that .symtab lists too.
+    prefer([](const auto* entry) { return !entry->version().empty(); });
     return namesakes.front();
   }
 

@@ -151,10 +151,10 @@ Naming ObjectFile::name(uint64_t offset) {
   Naming naming{.file = path_, .build_id = build_id_};
   const auto address = symbols_ ? to_address(segments_, FileOffset{offset}) : std::nullopt;
   if (const FunctionSymbol* function = address ? symbols_->containing(*address) : nullptr) {
-    naming.name = demangle(function->symbol());
+    naming.name = function->name();
   } else {
     naming.name = concat(base_name(path_), "+", hex(offset));
-    naming.miss = symbols_ ? Miss::no_symbol : failure_;
+    naming.miss = symbols_ || failure_ == Miss::none ? Miss::no_symbol : failure_;
   }
   if (!symbols_ && !problem_.empty()) {
     note(concat("The functions of ", quote(path_), " have no names: ", problem_, "."));

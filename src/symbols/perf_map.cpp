@@ -105,7 +105,11 @@ void PerfMap::refresh() {
   }
   // After a rewrite the earlier names stay, under the new ones: that code may have been sampled.
   if (!has_only_grown(*file)) {
-    read_up_to_ = 0;
+    earlier_bytes_ += std::exchange(read_up_to_, 0);
+    if (earlier_bytes_ >= largest_perf_map) {
+      earlier_bytes_ = 0;
+      functions_ = {};
+    }
     last_bytes_.clear();
     partial_line_.clear();
   }

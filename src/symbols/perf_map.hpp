@@ -42,6 +42,8 @@ class PerfMap final : public CodeSource {
   std::optional<Timestamp> refreshed_;
   struct stat seen_ {};
   off_t read_up_to_ = 0;
+  /// Read from versions of the file that have since been rewritten.
+  off_t earlier_bytes_ = 0;
   std::string last_bytes_;
   std::string partial_line_;
   RangeMap<std::shared_ptr<const std::string>> functions_;

@@ -13,6 +13,7 @@ namespace perfhook::symbols::detail {
 namespace {
 
 constexpr size_t longest_symbol = 16384;
+constexpr std::string_view plt_suffix = "@plt";
 constexpr GElf_Versym hidden_version_bit = 0x8000;
 
 std::string_view bounded_text(const char* text) { return {text, strnlen(text, longest_symbol)}; }
@@ -20,7 +21,7 @@ std::string_view bounded_text(const char* text) { return {text, strnlen(text, lo
 // The version that a name in .symtab carries. The "@plt" of a stub is part of its name.
 std::string_view version_suffix(std::string_view text) {
   const std::string_view suffix = text.substr(std::min(text.find('@'), text.size()));
-  return suffix == "@plt" || suffix.find('/') != std::string_view::npos ? "" : suffix;
+  return suffix == plt_suffix || suffix.find('/') != std::string_view::npos ? "" : suffix;
 }
 
 // Each version's index, and where its name starts in the string table.
@@ -76,6 +77,13 @@ uint64_t end_of(const FunctionSymbol& entry) {
 std::string_view FunctionSymbol::symbol() const {
   const std::string_view whole = bounded_text(text);
   return whole.substr(0, whole.size() - version_suffix(whole).size());
+}
+
+std::string FunctionSymbol::name() const {
+  std::string_view mangled = symbol();
+  if (!mangled.ends_with(plt_suffix)) return demangle(mangled);
+  mangled.remove_suffix(plt_suffix.size());
+  return concat(demangle(mangled), plt_suffix);
 }
 
 std::string FunctionSymbol::version() const {
@@ -145,7 +153,7 @@ void SymbolTable::add_plt(const ElfImage& image) {
     const FunctionSymbol* chooser = stub.callee.empty() ? containing(stub.chooser) : nullptr;
     const std::string_view callee = chooser != nullptr ? chooser->symbol() : stub.callee;
     if (callee.empty()) continue;
-    const std::string& name = strings_.emplace_back(demangle(callee) + "@plt");
+    const std::string& name = strings_.emplace_back(concat(callee, plt_suffix));
     added.push_back({.address = stub.address, .size = stub.size, .text = name.c_str()});
   }
   entries_.insert(entries_.end(), added.begin(), added.end());
@@ -153,8 +161,11 @@ void SymbolTable::add_plt(const ElfImage& image) {
 }
 
 void SymbolTable::index() {
-  std::stable_sort(entries_.begin(), entries_.end(),
-                   [](const auto& a, const auto& b) { return a.address < b.address; });
+  // Those that were indexed before are in order already.
+  const auto by_address = [](const auto& a, const auto& b) { return a.address < b.address; };
+  const auto added = entries_.begin() + std::ssize(reach_);
+  std::sort(added, entries_.end(), by_address);
+  std::inplace_merge(entries_.begin(), added, entries_.end(), by_address);
   entries_.shrink_to_fit();
   reach_.resize(entries_.size());
   uint64_t furthest = 0;

@@ -21,6 +21,8 @@ struct FunctionSymbol {
   bool indirect = false;
 
   [[nodiscard]] std::string_view symbol() const;
+  /// Demangled.
+  [[nodiscard]] std::string name() const;
   /// "@@V" for the default version, "@V" for another, or empty.
   [[nodiscard]] std::string version() const;
   [[nodiscard]] bool is_old_version() const;

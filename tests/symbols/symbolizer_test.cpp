@@ -1,9 +1,11 @@
+#include <perfhook/command.hpp>
+#include <perfhook/sampler.hpp>
 #include <perfhook/symbols.hpp>
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <malloc.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@
 
 #include "support/expect.hpp"
 #include "support/feature.hpp"
+#include "support/work.h"
 #include "symbols/names.hpp"
 #include "symbols/probed_program.hpp"
 
@@ -72,6 +75,58 @@ TEST(SymbolizerLive, NamesSurviveTheExitOfEveryKindOfBuild) {
   EXPECT_EQ(library_places.size(), 2U) << "one in the shared library, one in the static program";
   EXPECT_TRUE(symbolizer.notes().empty());
   EXPECT_FALSE(symbolizer.add_process(gone_pid));
+}
+
+void pass_on(const Record& record, Symbolizer& symbolizer) {
+  const Timestamp time{record.time()};
+  if (const auto mmap = record.mmap()) {
+    const auto* id = reinterpret_cast<const unsigned char*>(mmap->build_id().data());
+    symbolizer.on_mmap(mmap->pid(),
+                       {mmap->address(), mmap->size(), mmap->offset(), std::string(mmap->path()),
+                        mmap->device().value_or(0), mmap->inode().value_or(0), 0,
+                        detail::hex_digits({id, mmap->build_id().size()})},
+                       time);
+  }
+  if (const auto fork = record.fork()) symbolizer.on_fork(fork->parent_pid(), fork->pid(), time);
+  if (const auto comm = record.comm(); comm && comm->is_exec())
+    symbolizer.on_exec(comm->pid(), time);
+  if (const auto end = record.exit(); end && end->pid() == end->tid()) {
+    symbolizer.on_exit(end->pid(), time);
+  }
+}
+
+TEST(SymbolizerLive, TheKernelsRecordsNameProcessesThatAreLongGone) {
+  for (const bool by_build_id : {false, true}) {
+    Command command{test::workload("fork [ touch 100 ] fork [ exec [ touch 100 ] ] join")};
+    Sampler sampler{Event::parse("page-faults:u"),
+                    Rate::period(1),
+                    {.target = command.target(),
+                     .fields = {.address = true},
+                     .records = {.mmap = true, .build_id = by_build_id, .comm = true},
+                     .adjust_attr = [](perf_event_attr& attr) {
+                       attr.use_clockid = 1;
+                       attr.clockid = CLOCK_MONOTONIC;
+                     }}};
+    command.start();
+    ASSERT_EQ(command.wait(), 0);
+
+    Symbolizer symbolizer;
+    std::vector<std::tuple<pid_t, uint64_t, Timestamp, uint64_t>> faults;
+    sampler.poll(0ms, [&](const Record& record) {
+      pass_on(record, symbolizer);
+      if (const Sample* s = record.sample()) {
+        faults.emplace_back(s->pid(), s->ip(), Timestamp{s->time()}, s->address().value());
+      }
+    });
+    size_t named_touches = 0;
+    for (const auto& [pid, ip, time, address] : faults) {
+      const Symbol symbol = symbol_at(symbolizer, pid, ip, time);
+      EXPECT_TRUE(symbol.miss() == Miss::none || symbol.miss() == Miss::no_symbol) << symbol.name();
+      const bool is_named = symbol.miss() == Miss::none && symbol.file() == asset("workload");
+      named_touches += is_named && address >= TOUCH_BASE && address < TOUCH_END ? 1 : 0;
+    }
+    EXPECT_EQ(named_touches, 200U);
+  }
 }
 
 TEST(SymbolizerLive, ARunningProgramKeepsItsNamesWhenReplaced) {

@@ -32,6 +32,7 @@ __u64 sum = 0;
 
 static __always_inline int count(__u64 value) {
   __sync_fetch_and_add(&hits, 1);
-  __sync_fetch_and_add(&sum, value);
+  // clang turns an atomic add of 0 into an atomic or, which Linux 5.10 lacks.
+  if (value) __sync_fetch_and_add(&sum, value);
   return 0;
 }

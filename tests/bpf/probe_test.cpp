@@ -1,6 +1,7 @@
 #include <unistd.h>
 #include <perfhook/bpf.hpp>
 
+#include <csignal>
 
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_event.hpp"
@@ -8,6 +9,8 @@
 #include "bpf/probe_counts.hpp"
 #include "support/scratch.hpp"
 #include "support/work.h"
+#include "sys/file.hpp"
+#include "sys/tasks.hpp"
 
 namespace perfhook::test {
 namespace {
@@ -62,7 +65,8 @@ TEST(Uprobe, CountsExactlyHoweverTheFileWasLinked) {
       {"probed_static", "", "probed_function", "call"},
       {"probed_lld", "", "probed_function", "call"},
       {"probed_stripped", "", "probed_function", "call"},
-      {"probed_no_pie", "", hex(static_cast<uint64_t>(function("probed_no_pie").address())), "call"},
+      {"probed_no_pie", "", hex(static_cast<uint64_t>(function("probed_no_pie").address())),
+       "call"},
       {"probed_lld", "", "+" + hex(static_cast<uint64_t>(function("probed_lld").offset())), "call"},
       {"probed_pie", "libprobed", "library_function", "library"},
       {"probed_pie", "libprobed", "versioned_function", "versioned"},
@@ -180,7 +184,8 @@ TEST(Usdt, OperandsOfBothArchitecturesAreRead) {
   EXPECT_EQ(x86.arguments[1], (UsdtArgument{-16ULL, Place::in_memory, 32, false, 0}));
   EXPECT_EQ(x86.arguments[2], (UsdtArgument{-3ULL, Place::constant, 0, false, 56}));
   EXPECT_EQ(x86.arguments[3], (UsdtArgument{0, Place::in_memory, 24, false, 48}));
-  const auto arm = parse_usdt_layout("8@x1 -4@[sp, 12] -4@7 8@[x2, x3] @ -", Machine::arm64, unreadable);
+  const auto arm =
+      parse_usdt_layout("8@x1 -4@[sp, 12] -4@7 8@[x2, x3] @ -", Machine::arm64, unreadable);
   EXPECT_EQ(arm.arguments[0], (UsdtArgument{0, Place::in_register, 8, false, 0}));
   EXPECT_EQ(arm.arguments[1], (UsdtArgument{12, Place::in_memory, 248, true, 32}));
   EXPECT_EQ(arm.arguments[2], (UsdtArgument{7, Place::constant, 0, true, 32}));
@@ -198,8 +203,10 @@ TEST(ProbeLive, ACookieReachesTheHandlerOrIsRefused) {
   const ProbeCounts records{"on_record_cookie"};
   const ProbeCounts probes{"on_cookie"};
   const auto on_record = getppid.attach(records.object);
-  const auto on_probe =
-      bpf::Uprobe{asset("probed_pie"), "app::work"}.cookie(9).pid(target.pid()).attach(probes.object);
+  const auto on_probe = bpf::Uprobe{asset("probed_pie"), "app::work"}
+                            .cookie(9)
+                            .pid(target.pid())
+                            .attach(probes.object);
   call_getppid(3);
   target.run();
   EXPECT_EQ(records.sum(), 21);
@@ -227,7 +234,8 @@ TEST(SyscallLive, BothKindsOfHandlerGetThePlainArguments) {
 TEST(Tracepoint, MistakesAreExplained) {
   const ProbeCounts counts{"on_record"};
   const ProbeCounts raw{"on_raw"};
-  EXPECT_ERROR(counts.attach("tracepoint:sched:sched_swich", {}), not_found, "unknown", "sched_switch");
+  EXPECT_ERROR(counts.attach("tracepoint:sched:sched_swich", {}), not_found, "unknown",
+               "sched_switch");
   EXPECT_ERROR(counts.attach("tracepoint:..:x", {}), invalid_argument, "not a tracepoint's name");
   EXPECT_ERROR(counts.attach("syscall:opnat", {}), not_found, "unknown system call", "'openat'");
   EXPECT_ERROR(counts.attach("syscall:../x", {}), invalid_argument, "not a system call's name");
@@ -271,10 +279,17 @@ TEST(KprobeLive, APatternAndAFallbackFindTheirFunctions) {
 TEST(KprobeLive, MissedReturnsAreCountedOrUnknown) {
   REQUIRE_FEATURE("kprobes");
   // More sleepers than a return probe has slots.
-  HeldProcess target{"repeat 40 [ thread [ sleep 200 ] ]"};
+  HeldProcess target{"repeat 40 [ thread [ say tired sleep 600000 ] ]"};
   const ProbeCounts counts{"on_return"};
   auto attached = counts.attach("kretprobe:hrtimer_nanosleep", target.tree());
-  target.run();
+  target.resume();
+  for (int i = 0; i < 40; ++i) target.read_line();
+  for (const int tid : sys::threads_of(target.pid())) {
+    const std::string status = concat("/proc/", tid, "/status");
+    while (sys::read_file(status).value().find("(sleeping)") == std::string::npos) sched_yield();
+  }
+  kill(target.pid(), SIGKILL);
+  target.finish();
   EXPECT_LT(counts.hits(), 40);
   const Loss loss = attached.hook_loss();
   if (loss.is_exact(Loss::Kind::handler_skipped)) {
@@ -323,7 +338,8 @@ TEST(Hook, TextAndSectionsNameTheSameHooks) {
     const char *path, *category, *name;
   };
   const std::vector<Case> cases{
-      {"tracepoint:sched:sched_switch", "tp/sched/sched_switch", Kind::tracepoint, "", "sched", "sched_switch"},
+      {"tracepoint:sched:sched_switch", "tp/sched/sched_switch", Kind::tracepoint, "", "sched",
+       "sched_switch"},
       {"rawtracepoint:sys_enter", "?raw_tp/sys_enter", Kind::raw_tracepoint, "", "", "sys_enter"},
       {"kprobe:vfs_read+0x10", "kprobe/vfs_read+0x10", Kind::kprobe, "", "", "vfs_read+0x10"},
       {"kretprobe:vfs_*", "kretprobe.multi/vfs_*", Kind::kprobe, "", "", "vfs_*"},
@@ -343,7 +359,8 @@ TEST(Hook, TextAndSectionsNameTheSameHooks) {
   EXPECT_EQ(Hook::parse("cpu-clock/freq=99/").event().value().rate(), Rate::frequency(99));
   EXPECT_EQ(Hook::parse("cycles:u").kind(), Kind::event);
   EXPECT_EQ(Hook::parse("mem:0x1000:w").kind(), Kind::event);
-  for (const char* section : {"perf_event", "kprobe", "uprobe/readline", "tp/sched", "xdp", "", "/x"}) {
+  for (const char* section :
+       {"perf_event", "kprobe", "uprobe/readline", "tp/sched", "xdp", "", "/x"}) {
     EXPECT_FALSE(Hook::from_section(section)) << section;
   }
 }

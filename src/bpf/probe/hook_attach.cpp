@@ -58,7 +58,8 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
   const std::string shown = quote(hook.to_string());
   if (name.empty()) {
     std::vector<HandlerInfo> fitting = object.handlers();
-    std::erase_if(fitting, [&](const auto& one) { return !one.included || !section_names_hook(one, hook); });
+    std::erase_if(fitting,
+                  [&](const auto& one) { return !one.included || !section_names_hook(one, hook); });
     if (fitting.size() != 1) {
       throw Error(ErrorKind::invalid_argument,
                   perfhook::detail::concat(fitting.size(), " handlers were loaded for ", shown),

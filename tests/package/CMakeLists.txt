@@ -1,0 +1,33 @@
+# perfhook as other projects and hosts receive it.
+
+if(NOT PERFHOOK_INSTALL OR NOT PERFHOOK_BUILD_TOOL OR PERFHOOK_SANITIZE OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+# The tool and the examples use public headers alone, so they link only if the exports are complete.
+get_property(shared_libraries GLOBAL PROPERTY PERFHOOK_COMPONENTS)
+list(TRANSFORM shared_libraries REPLACE ".+" "perfhook::\\0_shared")
+get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples SUBDIRECTORIES)
+list(TRANSFORM examples REPLACE ".*/" "")
+foreach(program IN LISTS examples ITEMS perfhook_tool)
+  add_executable(shared_${program} $<TARGET_OBJECTS:${program}>)
+  target_link_libraries(shared_${program} PRIVATE ${shared_libraries})
+  set_target_properties(shared_${program} PROPERTIES LINKER_LANGUAGE CXX)
+endforeach()
+target_sources(shared_perfhook_tool PRIVATE $<TARGET_OBJECTS:perfhook_cli>)
+
+function(perfhook_add_package_test name)
+  add_test(NAME package.${name}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check-${name} ${PROJECT_BINARY_DIR} ${CMAKE_INSTALL_LIBDIR})
+  set_tests_properties(package.${name} PROPERTIES LABELS "package;${ARGN}" TIMEOUT 900 COST 10)
+endfunction()
+
+perfhook_add_package_test(installed root)
+perfhook_add_package_test(bpf-object)
+perfhook_add_package_test(from-source root)
+if(EXISTS /etc/debian_version)
+  perfhook_add_package_test(debs)
+endif()
+if(PERFHOOK_BUILD_STATIC_TOOL AND PERFHOOK_GUEST_TESTS AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  perfhook_add_package_test(static-tool guest)
+endif()

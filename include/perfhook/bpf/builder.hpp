@@ -2,6 +2,7 @@
 
 #include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/object.hpp>
+#include <perfhook/error.hpp>
 #include <perfhook/target.hpp>
 
 #include <cstdint>
@@ -12,10 +13,19 @@
 namespace perfhook::bpf {
 namespace detail {
 
+// What Builder calls is inline, because the shared library exports nothing from `detail`.
 struct AttachRequest {
   /// Throws if tasks have been chosen already, and differently.
-  void aim_at(const Target& target);
-  void add_cpus(const CpuSet& more);
+  void aim_at(const Target& target) {
+    if (tasks && *tasks != target) {
+      throw Error(ErrorKind::invalid_argument,
+                  "cannot aim at both " + tasks->to_string() + " and " + target.to_string(),
+                  "give one of pid, tid, cgroup and target; attach again for a second scope");
+    }
+    tasks = target;
+    if (target.cpus()) add_cpus(*target.cpus());
+  }
+  void add_cpus(const CpuSet& more) { cpus = cpus.value_or(CpuSet{}) | more; }
   [[nodiscard]] bool has_scope() const noexcept { return tasks || cpus; }
   [[nodiscard]] Target target() const;
 

@@ -4,6 +4,7 @@
 #include <perfhook/bpf/aggregate.hpp>
 #include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/attribution.hpp>
+#include <perfhook/bpf/features.hpp>
 #include <perfhook/bpf/global.hpp>
 #include <perfhook/bpf/hook.hpp>
 #include <perfhook/bpf/kprobe.hpp>

@@ -7,6 +7,7 @@
 #include <perfhook/cpu_set.hpp>
 #include <perfhook/error.hpp>
 #include <perfhook/event.hpp>
+#include <perfhook/event_list.hpp>
 #include <perfhook/exit_watch.hpp>
 #include <perfhook/group.hpp>
 #include <perfhook/loss.hpp>

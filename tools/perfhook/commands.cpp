@@ -7,6 +7,8 @@ const std::vector<CommandSpec>& commands() {
       run_command(),
       stat_command(),
       sample_command(),
+      list_command(),
+      doctor_command(),
   };
   return every_command;
 }

@@ -6,6 +6,8 @@
 
 namespace perfhook::cli {
 
+CommandSpec doctor_command();
+CommandSpec list_command();
 CommandSpec run_command();
 CommandSpec sample_command();
 CommandSpec stat_command();

@@ -1,0 +1,106 @@
+#include <perfhook/counter.hpp>
+#include <perfhook/error.hpp>
+#include <perfhook/event_list.hpp>
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "list/listing.hpp"
+#include "report/text.hpp"
+
+namespace perfhook::cli {
+namespace {
+
+struct EventTrial {
+  std::optional<bool> opens;
+  bool user_only = false;
+  std::string obstacle;
+  std::string fix;  ///< Only for a missing privilege, which the user may be able to cure.
+};
+
+// The counter is never enabled.
+EventTrial try_opening(const std::string& name, bool user_only) {
+  try {
+    const Event event = user_only ? Event::parse(name).user_only() : Event::parse(name);
+    const Counter counter{event, {.target = event.is_uncore() ? Target::system() : Target{}}};
+    return {true, user_only};
+  } catch (const Error& error) {
+    const bool is_forbidden = error.kind() == ErrorKind::not_permitted;
+    const bool is_refusal = is_forbidden || error.kind() == ErrorKind::not_supported;
+    // The row already says which event "cannot open 'name': " is about.
+    const std::string_view message = error.what();
+    const size_t colon = message.starts_with("cannot ") ? message.find(": ") : std::string::npos;
+    return {is_refusal ? std::optional{false} : std::nullopt, false,
+            std::string(message.substr(colon == std::string::npos ? 0 : colon + 2)),
+            is_forbidden ? error.hint() : ""};
+  }
+}
+
+EventTrial try_event(const ListedEvent& event) {
+  EventTrial whole = try_opening(event.name(), false);
+  // Most PMUs other than the CPU's cannot tell modes apart, and would only refuse for that.
+  if (whole.fix.empty() || event.kind() == EventKind::pmu) return whole;
+  EventTrial user = try_opening(event.name(), true);
+  if (user.opens != true) return user;
+  return {true, true, std::move(whole.obstacle), std::move(whole.fix)};
+}
+
+std::string_view event_kind_name(EventKind kind) {
+  switch (kind) {
+    case EventKind::hardware:
+      return "hardware";
+    case EventKind::cache:
+      return "cache";
+    case EventKind::raw:
+      return "raw";
+    case EventKind::software:
+      return "software";
+    default:
+      return "pmu";
+  }
+}
+
+std::string_view trial_answer(const EventTrial& trial) {
+  if (!trial.opens) return "could not tell";
+  if (!*trial.opens) return "no";
+  return trial.user_only ? "with :u" : "yes";
+}
+
+Value text_or_null(const std::string& text) { return text.empty() ? Value() : Value(text); }
+
+}  // namespace
+
+void list_matching_events(Listing& listing, const std::string& pattern, bool rare) {
+  std::vector<ListedEvent> events = list_events();
+  if (rare) {
+    for (ListedEvent& event : list_vendor_events()) events.push_back(std::move(event));
+  }
+  Table& table = listing.add_table(
+      "events", "event", {"kind", "alias", "available", "user_only", "obstacle", "description"});
+  Grid grid{{{"event"}, {"alias"}, {"kind"}, {"available"}, {"detail"}}};
+  for (const ListedEvent& event : events) {
+    const auto fits = [&](const std::string& name) {
+      return !name.empty() && fnmatch(pattern.c_str(), name.c_str(), FNM_CASEFOLD) == 0;
+    };
+    if (!fits(event.name()) && !fits(event.alias())) continue;
+    const EventTrial trial = try_event(event);
+    table.rows.push_back({Value::Record{{"event", event.name()}},
+                          Value::Record{{"kind", event_kind_name(event.kind())},
+                                        {"alias", text_or_null(event.alias())},
+                                        {"available", trial.opens},
+                                        {"user_only", trial.user_only},
+                                        {"obstacle", text_or_null(trial.obstacle)},
+                                        {"description", text_or_null(event.description())}}});
+    grid.add({event.name(), event.alias(), std::string(event_kind_name(event.kind())),
+              std::string(trial_answer(trial)),
+              trial.opens == true ? event.description() : trial.obstacle});
+    const std::string note = trial.obstacle + ": " + trial.fix;
+    if (!trial.fix.empty() && std::count(listing.notes.begin(), listing.notes.end(), note) == 0) {
+      listing.notes.push_back(note);
+    }
+  }
+  if (!table.rows.empty()) listing.text += grid.to_string();
+}
+
+}  // namespace perfhook::cli

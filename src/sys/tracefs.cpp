@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include "sys/failure.hpp"
 #include "sys/file.hpp"
 #include "sys/mounts.hpp"
+#include "sys/privilege.hpp"
 
 namespace perfhook::sys {
 namespace {
@@ -27,6 +29,11 @@ constexpr const char* usual_tracefs_path = "/sys/kernel/tracing";
 bool is_tracefs(const std::string& path) {
   struct statfs about {};
   return ::statfs(path.c_str(), &about) == 0 && about.f_type == TRACEFS_MAGIC;
+}
+
+bool has_events_folder(const Fd& root) {
+  struct stat about {};
+  return ::fstatat(root.get(), "events/.", &about, 0) == 0;
 }
 
 // No options are given, since all mounts of tracefs share them.
@@ -48,6 +55,16 @@ Error tracefs_closed(const std::string& path, int errnum) {
                        "gid=",
                        ::getegid(), ' ', path.empty() ? usual_tracefs_path : path),
           errnum};
+}
+
+// Under lockdown the kernel mounts tracefs as usual, but puts nothing in it.
+Error tracefs_empty() {
+  if (Privilege::current().lockdown == "confidentiality") {
+    return {ErrorKind::not_permitted, "cannot read tracepoints: kernel lockdown hides them",
+            "boot with lockdown=integrity, or without lockdown"};
+  }
+  return {ErrorKind::not_supported, "cannot read tracepoints: tracefs has none",
+          "boot without lockdown=confidentiality, on a kernel built with CONFIG_EVENT_TRACING"};
 }
 
 Error tracefs_unmountable(int errnum) {
@@ -76,8 +93,10 @@ Tracefs::Tracefs() {
   if (is_tracefs(usual_tracefs_path) && open_at(usual_tracefs_path)) return;
   const auto mounted = find_mount("tracefs");
   if (mounted && open_at(*mounted)) return;
+  if (mounted && errno == ENOENT && is_tracefs(*mounted)) throw tracefs_empty();
   const bool is_closed = mounted && errno == EACCES;
   root_ = mount_tracefs_nowhere();
+  if (root_ && !has_events_folder(root_) && errno == ENOENT) throw tracefs_empty();
   if (root_) return;
   const int errnum = errno;
   throw is_closed && errnum == EPERM ? tracefs_closed(*mounted, EACCES)
@@ -86,7 +105,7 @@ Tracefs::Tracefs() {
 
 bool Tracefs::open_at(const std::string& path) {
   Fd root{::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
-  if (!root || !Fd{::openat(root.get(), "events/.", O_PATH | O_CLOEXEC)}) return false;
+  if (!root || !has_events_folder(root)) return false;
   root_ = std::move(root);
   path_ = path;
   return true;

@@ -25,9 +25,9 @@ Value listed_event(const Value& report, std::string_view name) {
 }
 
 TEST(ListLive, SaysWhichEventsOpen) {
-  const Value report = listed();
-  EXPECT_EQ(listed_event(report, "page-faults").at("available"), true);
-  EXPECT_EQ(listed_event(report, "page-faults").at("alias"), "faults");
+  const Value report = listed({"c*s"});
+  EXPECT_EQ(listed_event(report, "context-switches").at("available"), true);
+  EXPECT_EQ(listed_event(report, "context-switches").at("alias"), "cs");
   const Value cycles = listed_event(report, "cycles");
   EXPECT_EQ(cycles.at("available"), !has_feature("no-pmu"));
   if (has_feature("no-pmu")) {
@@ -61,6 +61,13 @@ TEST(ListLive, FindsKernelFunctionsThatCanBeProbed) {
   }
 }
 
+TEST(List, WithoutAPatternGivesEventsAlone) {
+  const Value report = listed();
+  EXPECT_EQ(report.at("tables").fields().size(), 1U);
+  EXPECT_EQ(listed_event(report, "dTLB-store-misses").at("kind"), "cache");
+  EXPECT_EQ(listed_event(report, "page-faults").at("available"), true);
+}
+
 TEST(List, PointsToTracepointsWhereThereAreNoKprobes) {
   REQUIRE_FEATURE("no-kprobes");
   EXPECT_TRUE(refused(run(tool({"list", "kprobe:vfs_*"})), 3, "without kprobes", "tracepoint"));
@@ -69,11 +76,10 @@ TEST(List, PointsToTracepointsWhereThereAreNoKprobes) {
 TEST(List, GivesTracepointsWithTheirFields) {
   const Value report = listed({"tracepoint:sched:sched_switch"});
   const Value fields = rows_of(report, "tracepoints").at(0).at("value").at("fields");
-  EXPECT_EQ(fields.items().at(1), Value(Value::Record{{"name", "prev_pid"},
-                                                      {"type", "pid_t"},
-                                                      {"offset", 24},
-                                                      {"size", 4},
-                                                      {"signed", true}}));
+  EXPECT_EQ(
+      fields.items().at(1),
+      Value(Value::Record{
+          {"name", "prev_pid"}, {"type", "pid_t"}, {"offset", 24}, {"size", 4}, {"signed", true}}));
   EXPECT_TRUE(contains(run(tool({"list", "sched:*switch"})).out,
                        "tracepoint:sched:sched_switch\n    char[16] prev_comm\n"));
   EXPECT_EQ(hooks_in(listed({"syscall:getp?id"}), "syscalls"),

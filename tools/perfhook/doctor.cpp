@@ -10,7 +10,11 @@ std::string draw_features(const std::vector<bpf::Feature>& features, const Style
   Grid grid{{{"feature"}, {"available"}, {"detail"}}};
   for (const bpf::Feature& feature : features) {
     const auto answer = feature.available();
-    grid.add({feature.name(), !answer ? "could not tell" : *answer ? "yes" : "no", feature.detail()});
+    grid.add({feature.name(),
+              !answer   ? "could not tell"
+              : *answer ? "yes"
+                        : "no",
+              feature.detail()});
   }
   return grid.to_string(style);
 }
@@ -50,17 +54,18 @@ int run_doctor(const CommandLine& line) {
 }  // namespace
 
 CommandSpec doctor_command() {
-  return {.name = "doctor",
-          .summary = "Show what this machine lacks, and the fix",
-          .description =
-              "Tries each feature that perfhook can use, with the caller's own privileges, and "
-              "answers yes, no or could not tell. For what is missing it names the smallest fix.\n\n"
-              "It changes no setting and measures nothing but itself. The exit status is 0 "
-              "whatever it finds.",
-          .examples = {{"Check this machine", "perfhook doctor"},
-                       {"Keep the answers for a script", "perfhook doctor --format json"}},
-          .execute = run_doctor,
-          .writes_report = true};
+  return {
+      .name = "doctor",
+      .summary = "Show what this machine lacks, and the fix",
+      .description =
+          "Tries each feature that perfhook can use, with the caller's own privileges, and "
+          "answers yes, no or could not tell. For what is missing it names the smallest fix.\n\n"
+          "It changes no setting and measures nothing but itself. The exit status is 0 "
+          "whatever it finds.",
+      .examples = {{"Check this machine", "perfhook doctor"},
+                   {"Keep the answers for a script", "perfhook doctor --format json"}},
+      .execute = run_doctor,
+      .writes_report = true};
 }
 
 }  // namespace perfhook::cli

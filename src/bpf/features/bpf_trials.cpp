@@ -67,9 +67,10 @@ std::string try_bpf() {
                               "use a kernel built with CONFIG_BPF_SYSCALL and CONFIG_BPF_EVENTS");
   }
   const auto held = sys::Privilege::current();
-  throw Error(ErrorKind::not_permitted, "loading a program was refused under " + held.describe(),
-              held.bpf && held.perfmon ? held.blame_policy() : held.how_to_gain("cap_bpf,cap_perfmon"),
-              errnum);
+  throw Error(
+      ErrorKind::not_permitted, "loading a program was refused under " + held.describe(),
+      held.bpf && held.perfmon ? held.blame_policy() : held.how_to_gain("cap_bpf,cap_perfmon"),
+      errnum);
 }
 
 std::string try_btf() {

@@ -33,9 +33,10 @@ std::string locked_memory_limits() {
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);
   const auto allowance = sys::read_number("/proc/sys/kernel/perf_event_mlock_kb");
-  return concat("perf_event_mlock_kb ", allowance ? concat(*allowance) : "unknown",
-                " for each CPU, then RLIMIT_MEMLOCK ",
-                limit.rlim_cur == RLIM_INFINITY ? "unlimited" : concat(limit.rlim_cur / 1024, " KiB"));
+  return concat(
+      "perf_event_mlock_kb ", allowance ? concat(*allowance) : "unknown",
+      " for each CPU, then RLIMIT_MEMLOCK ",
+      limit.rlim_cur == RLIM_INFINITY ? "unlimited" : concat(limit.rlim_cur / 1024, " KiB"));
 }
 
 }  // namespace
@@ -81,8 +82,9 @@ std::string try_hardware_pmu() {
                 "stop the other profilers that are running");
   }
   if (count.raw() == 0) {
-    throw Error(ErrorKind::not_supported, "'cycles' opens but counts nothing",
-                "the hypervisor only pretends to have a PMU; enable passthrough, or use 'cpu-clock'");
+    throw Error(
+        ErrorKind::not_supported, "'cycles' opens but counts nothing",
+        "the hypervisor only pretends to have a PMU; enable passthrough, or use 'cpu-clock'");
   }
   return "cycles are counted by " + perfhook::detail::join(names, " and ");
 }
@@ -104,9 +106,10 @@ std::string try_user_space_reads() {
   if (is_read) return "a thread reads its counters without a system call";
   const auto arm_switch = sys::read_number("/proc/sys/kernel/perf_user_access");
   throw Error(ErrorKind::not_supported, "each read of a counter takes a system call",
-              arm_switch == 0 ? "set the sysctl kernel.perf_user_access=1"
-                              : "x86 needs 1 in /sys/bus/event_source/devices/cpu/rdpmc and the tsc "
-                                "clock source; arm64 needs Linux 5.17 or newer");
+              arm_switch == 0
+                  ? "set the sysctl kernel.perf_user_access=1"
+                  : "x86 needs 1 in /sys/bus/event_source/devices/cpu/rdpmc and the tsc "
+                    "clock source; arm64 needs Linux 5.17 or newer");
 }
 
 std::string try_breakpoints() {

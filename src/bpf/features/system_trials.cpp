@@ -63,11 +63,11 @@ std::string try_kernel_symbols() {
   const auto machine = perfhook::detail::Circumstances::current();
   const int64_t level = sys::read_number("/proc/sys/kernel/kptr_restrict").value_or(0);
   // At level 0 the kernel shows addresses to those who may profile it.
-  throw Error(ErrorKind::not_permitted,
-              concat("/proc/kallsyms hides addresses; kptr_restrict is ", level),
-              level >= 2 ? "set the sysctl kernel.kptr_restrict=1, and run with CAP_SYSLOG"
-                         : concat(machine.privilege.how_to_gain("cap_syslog"),
-                                  level == 0 ? "; or set the sysctl kernel.perf_event_paranoid=1" : ""));
+  throw Error(
+      ErrorKind::not_permitted, concat("/proc/kallsyms hides addresses; kptr_restrict is ", level),
+      level >= 2 ? "set the sysctl kernel.kptr_restrict=1, and run with CAP_SYSLOG"
+                 : concat(machine.privilege.how_to_gain("cap_syslog"),
+                          level == 0 ? "; or set the sysctl kernel.perf_event_paranoid=1" : ""));
 }
 
 std::string try_vendor_events() {

@@ -42,7 +42,8 @@ void list_tracepoints(Listing& listing, const std::string& category, const std::
   const std::vector<TracepointFormat> formats = matching_tracepoints(category, name);
   Table& table = listing.add_table("tracepoints", "hook", {"id", "fields"});
   for (const TracepointFormat& format : formats) {
-    add_traced_hook(listing, table, "tracepoint:" + format.category() + ":" + format.name(), format);
+    add_traced_hook(listing, table, "tracepoint:" + format.category() + ":" + format.name(),
+                    format);
   }
 }
 
@@ -84,8 +85,8 @@ void list_functions(Listing& listing, const std::string& prefix, const std::stri
   const auto file = symbols::ElfFile::open(path);
   std::vector<symbols::Function> functions = file.functions(name);
   if (functions.empty() && !is_pattern(name)) functions = file.resolve(name);
-  Table& table = listing.add_table("functions", "hook",
-                                   {"symbol", "address", "offset", "size", "indirect"});
+  Table& table =
+      listing.add_table("functions", "hook", {"symbol", "address", "offset", "size", "indirect"});
   const std::string place = prefix + ":" + path + ":";
   for (const symbols::Function& function : functions) {
     // A name without a version already means the default one.
@@ -110,7 +111,8 @@ void list_usdt_probes(Listing& listing, const std::string& path, const std::stri
   Table& table = listing.add_table("usdt_probes", "hook", {"arguments", "offset", "semaphore"});
   Grid grid{{{}, {}}};
   for (const auto& site : is_one ? file.resolve_usdt(provider, name) : file.usdt_sites()) {
-    if (!matches_pattern(provider, site.provider()) || !matches_pattern(name, site.name())) continue;
+    if (!matches_pattern(provider, site.provider()) || !matches_pattern(name, site.name()))
+      continue;
     const std::string hook = "usdt:" + path + ":" + site.provider() + ":" + site.name();
     table.rows.push_back({Value::Record{{"hook", hook}},
                           Value::Record{{"arguments", site.arguments()},

@@ -90,7 +90,6 @@ TEST(SamplerLive, InstructionsAtAKilohertzFallInTheHotFunction) {
     const auto start = reinterpret_cast<uintptr_t>(__start_hot_text);
     if (s.ip() >= start && s.ip() < reinterpret_cast<uintptr_t>(__stop_hot_text)) ++hot;
   });
-  std::printf("HOT %zu of %zu\n", hot, all);
   // The emulator delivers an overflow up to a tick late, so it gives fewer than the 60 that are
   // due.
   EXPECT_GE(hot, 10);

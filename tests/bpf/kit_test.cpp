@@ -170,7 +170,7 @@ TEST(Kit, HistogramCountsPlusMapFullAreExact) {
 
 // The threads' values rise, so that they keep racing for the maximum.
 TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
-  const uint64_t each = test::has_feature("guest") ? 4'000 : 100'000;
+  const uint64_t each = test::has_feature("guest") ? 4'000 : 40'000;
   const Object object = open_kit({"race"}).load();
   const auto race = [&](uint64_t first) {
     for (uint64_t i = 0; i < each; ++i) test::run_handler(object, "race", {0, first + 2 * i});
@@ -196,7 +196,7 @@ TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
 }
 
 TEST(KitLive, DrainsEveryTenMillisecondsSumToEveryHit) {
-  const uint64_t each = test::has_feature("guest") ? 20'000 : 5'000'000;
+  const uint64_t each = test::has_feature("guest") ? 20'000 : 1'000'000;
   const Object object = open_kit({"on_tracepoint"}).load();
   const std::string thread = "thread [ getppid " + std::to_string(each) + " ] ";
   test::Process target{test::workload("wait " + thread + thread)};

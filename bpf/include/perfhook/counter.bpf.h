@@ -6,6 +6,8 @@
 
 #include <perfhook/state.bpf.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 // There is one state for each CPU. ObjectSpec fits their number to the machine.
 #define PERFHOOK_COUNTER(name)                   \
   struct {                                       \
@@ -48,3 +50,5 @@ static __always_inline __u64 perfhook_increase_of(void* states, void* counters) 
   perfhook_atomic_add(&state->readings_under_way, -1);
   return increase;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

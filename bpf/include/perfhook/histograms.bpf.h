@@ -6,6 +6,8 @@
 
 #include <perfhook/state.bpf.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 // A key has a hash entry only for each octave, or power of two, that its values reach. Octave 0 is
 // for zero, 1 for the values 1 to 16, 2 for 17 to 32, 3 for 33 to 64, and so on.
 struct perfhook_octave {
@@ -104,3 +106,5 @@ static __always_inline int perfhook_record_in(void* states, void* hash, void* sp
   perfhook_atomic_add(&octave->sum, value);
   return 1;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

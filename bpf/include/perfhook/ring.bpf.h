@@ -6,6 +6,8 @@
 
 #include <perfhook/state.bpf.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 // `bytes` is a power of two, and at least a page. Each record takes 8 more than its own size.
 #define PERFHOOK_RING(name, record_type, bytes) \
   struct {                                      \
@@ -36,3 +38,5 @@ static __always_inline void* perfhook_reserve_in(void* states, void* ring, const
   if (!record) perfhook_count_loss(states);
   return record;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

@@ -7,6 +7,8 @@
 
 #include <bpf/bpf_helpers.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 // The reader maps this into its own memory; src/bpf/kit/state.hpp is its side of the layout.
 struct perfhook_state {
   __u64 lost;
@@ -111,3 +113,5 @@ static __always_inline void* perfhook_live_entry(struct perfhook_state* state, v
   }
   return entry ? entry : perfhook_insert(*hash, key, blank);
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

@@ -10,6 +10,8 @@
 
 #include <perfhook/state.bpf.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 // The value is a 64-bit integer, or a struct or array of them. `keys` is the most in one interval.
 #define PERFHOOK_SUMS(name, key_type, value_type, keys)                          \
   _Static_assert(_Alignof(value_type) == 8, "sums are made of 64-bit integers"); \
@@ -40,3 +42,5 @@ static __always_inline int perfhook_add_words(void* states, void* hash, void* sp
   }
   return 1;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

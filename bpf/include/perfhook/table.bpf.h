@@ -7,6 +7,8 @@
 
 #include <perfhook/state.bpf.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+
 #define PERFHOOK_TABLE(name, key_type, value_type, keys) \
   PERFHOOK_HASH(name, key_type, value_type, keys);       \
   PERFHOOK_STATE(name##__perfhook_table, value_type, 1)
@@ -33,3 +35,5 @@ static __always_inline void* perfhook_entry_in(void* states, void* hash, const v
   if (!entry) perfhook_count_loss(states);
   return entry;
 }
+
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,3 +1,4 @@
+#include <sys/eventfd.h>
 #include <unistd.h>
 #include <perfhook/bpf/object.hpp>
 
@@ -14,6 +15,7 @@
 #include "bpf/object/load_failure.hpp"
 #include "bpf/object/loaded_object.hpp"
 #include "sys/failure.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::bpf {
 
@@ -78,6 +80,17 @@ void require_memory_for_maps(const bpf_object* object, const std::string& name) 
                        static_cast<uint64_t>(needed / (1 << 20)),
                        " MiB, which is over half of this machine's memory"),
                 "lower that map's capacity");
+  }
+}
+
+// libbpf tries out the kernel's features as it loads, and takes a trial that runs out of descriptors
+// for a feature that is missing, for the rest of the process.
+void require_descriptors_for_load(const bpf_object* object, const std::string& name) {
+  constexpr size_t for_btf_and_trials = 4;
+  std::vector<sys::Fd> spare(detail::maps_of(object).size() + for_btf_and_trials);
+  for (sys::Fd& fd : spare) {
+    fd = sys::Fd{::eventfd(0, EFD_CLOEXEC)};
+    if (!fd && errno == EMFILE) throw sys::failure(errno, "cannot load " + quote(name));
   }
 }
 
@@ -200,6 +213,7 @@ Object ObjectSpec::load() {
   impl_.reset();
   bpf_object* object = spent.object.get();
   require_memory_for_maps(object, spent.name);
+  require_descriptors_for_load(object, spent.name);
 
   const detail::LibbpfLog log;
   const int error = -bpf_object__load(object);

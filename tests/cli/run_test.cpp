@@ -118,6 +118,16 @@ TEST(Run, GroupsASecondHandlerWithTheFirst) {
   EXPECT_NEAR(global_of(report, "hits"), 10 * global_of(report, "member_hits"), 20);
 }
 
+TEST(RunLive, LetsAHandlerReadAGroupedCounter) {
+  const Value report =
+      report_of(run(tool({"run", asset("run_group.bpf.o"), "--attach",
+                          "read_member={page-faults/period=1/,minors=minor-faults}"}) +
+                    as_json_of("pin 0 touch 1000")));
+  EXPECT_GE(global_of(report, "reads"), 1000);
+  EXPECT_GE(global_of(report, "rises"), 999);
+  EXPECT_EQ(report.at("tables").find("minors"), nullptr);
+}
+
 TEST(Run, ExplainsEachBadRequestAndNeverStartsTheCommand) {
   struct BadRequest {
     std::string attach;
@@ -136,6 +146,7 @@ TEST(Run, ExplainsEachBadRequestAndNeverStartsTheCommand) {
            {"cpu-clock/freq=99/", {}, "is not HANDLER=HOOK", "name"},
            {"on_overflw=cpu-clock/freq=99/", {}, "no handler 'on_overflw'", "on_member, fill"},
            {"on_overflow={cpu-clock/freq=99/,faults}", {}, "nothing would read", "MAP="},
+           {"on_overflow={cpu-clock/freq=99/,by_name=faults}", {}, "by_name", ""},
            {"on_overflow={cpu-clock/freq=99/", {}, "does not end", "quotes"},
            {good, {"--map", "by_nmae"}, "no map 'by_nmae'", "shaped, untyped"},
            {good, {"--map-size", "by_name=-1"}, "not a whole number", "sign"},
@@ -184,10 +195,18 @@ TEST(Run, SumsUpAVerifierRefusalAndPrintsTheLogOnRequest) {
                       "call bpf_map_lookup_elem"));
 }
 
-TEST(Run, NamesTheLimitWhenDescriptorsRunOut) {
-  EXPECT_TRUE(
-      refused(run(Arguments{"prlimit", "--nofile=8"} + run_on_faults("fill", {"--", "true"})), 1,
-              "EMFILE", "ulimit -n"));
+TEST(Run, NamesTheLimitWheneverDescriptorsRunOut) {
+  int refusals = 0;
+  for (int limit = 5; limit < 100; ++limit, ++refusals) {
+    const Outcome outcome =
+        run(Arguments{"sh", "-c", "ulimit -n " + std::to_string(limit) + "; exec \"$@\"", "sh"} +
+            run_on_faults("on_overflow", as_json_of("")));
+    if (outcome.status == 0) break;
+    EXPECT_EQ(outcome.status, 1) << outcome.err;
+    EXPECT_TRUE(contains(outcome.err, "ulimit -n"));
+  }
+  EXPECT_GT(refusals, 5);
+  EXPECT_LT(refusals, 90);
 }
 
 TEST(Run, NamesTheMissingPrivilege) {

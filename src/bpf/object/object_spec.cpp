@@ -83,8 +83,8 @@ void require_memory_for_maps(const bpf_object* object, const std::string& name) 
   }
 }
 
-// libbpf tries out the kernel's features as it loads, and takes a trial that runs out of descriptors
-// for a feature that is missing, for the rest of the process.
+// libbpf tries out the kernel's features as it loads, and takes a trial that runs out of
+// descriptors for a feature that is missing, for the rest of the process.
 void require_descriptors_for_load(const bpf_object* object, const std::string& name) {
   constexpr size_t for_btf_and_trials = 4;
   std::vector<sys::Fd> spare(detail::maps_of(object).size() + for_btf_and_trials);

@@ -131,7 +131,8 @@ class Session {
     report.loss = total - loss_reported_;
     report.notes = collector_->notes();
     report.elapsed = now - last_read_;
-    if (is_series_ || line_->has("interval")) report.time = now - start_;
+    report.is_periodic = line_->has("interval");
+    if (is_series_ || report.is_periodic) report.time = now - start_;
     if (!collector_->reads_totals()) {
       loss_reported_ = total;
       last_read_ = now;

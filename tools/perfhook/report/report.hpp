@@ -64,6 +64,7 @@ struct Report {
   std::chrono::nanoseconds elapsed{};  ///< The time that its numbers cover.
   /// For one of a series: when it was read, from the start of the run.
   std::optional<std::chrono::nanoseconds> time;
+  bool is_periodic = false;  ///< Whether the series has one for each interval.
 };
 
 struct LossEntry {

@@ -188,7 +188,7 @@ std::string TextWriter::continue_stream(const Table& table, const Style& style) 
 
 std::string TextWriter::write(const Report& report, const Style& style) {
   std::string out;
-  bool time_is_due = report.time.has_value();
+  bool time_is_due = report.time && report.is_periodic;
   for (const Table& table : report.tables) {
     if (table.measure == Measure::record) {
       if (!table.rows.empty()) out += continue_stream(table, style);
@@ -205,7 +205,7 @@ std::string TextWriter::write(const Report& report, const Style& style) {
 std::string TextWriter::write(const Report& report, const std::string& rendered,
                               const Style& style) {
   stream_.reset();
-  if (!report.time || rendered.empty()) return rendered;
+  if (!report.time || !report.is_periodic || rendered.empty()) return rendered;
   return paragraph_break() + time_heading(*report.time, style) + rendered;
 }
 

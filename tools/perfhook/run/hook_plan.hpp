@@ -1,7 +1,6 @@
 #pragma once
 
-#include <perfhook/bpf/attachment.hpp>
-#include <perfhook/bpf/object.hpp>
+#include <perfhook/bpf/hook.hpp>
 
 #include <set>
 #include <string>
@@ -29,9 +28,19 @@ class HookPlan {
                                                     const Target& target) const;
 
  private:
-  void add(const bpf::HandlerInfo& handler, const std::string& hook, const bpf::ObjectSpec& object);
+  struct Probe {
+    std::string handler;
+    bpf::Hook hook;
+    bool is_from_section = false;
+  };
+
+  void add_named(const bpf::HandlerInfo& handler, const std::string& text,
+                 const bpf::ObjectSpec& object);
+  void add_from_sections(const std::vector<bpf::HandlerInfo>& handlers,
+                         const std::set<std::string>& skipped);
 
   std::vector<EventHook> events_;
+  std::vector<Probe> probes_;
   std::set<std::string> used_;
   std::set<std::string> filled_;
   std::vector<std::string> notes_;

@@ -21,7 +21,7 @@ Value counter_of(const Value& report, const std::string& event, Value::Record ke
   return value_of(report, "counters", key);
 }
 
-TEST(StatLive, GivesOneRowForEachEventAskedForDuplicatesIncluded) {
+TEST(Stat, GivesOneRowForEachEventAskedForDuplicatesIncluded) {
   const std::string events = std::string(stat_calls) + ",{page-faults," + stat_calls + "}";
   const Value report = report_of(
       run(stat_json({"-e", events, "--"}) + workload("getppid 900 thread [ getppid 100 ]")));

@@ -108,6 +108,7 @@ TEST(Counter, SwitchingAllReachesTheCallersCountersAndGroupsOnly) {
   const Target caller = Target::thread(gettid());
   std::thread{[&] { foreign.emplace(getppid_calls(), CounterOptions{caller}); }}.join();
   Counter::enable_all();
+  in_child(Counter::disable_all);
   call_getppid(10);
   Counter::disable_all();
   call_getppid(100);

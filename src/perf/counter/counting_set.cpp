@@ -81,8 +81,11 @@ std::vector<EventRequest> CountingSet::make_requests(const CounterOptions& optio
 
 void CountingSet::switch_all_of_this_thread(bool on) {
   const std::scoped_lock hold{live_counting_sets().lock};
+  // A forked child has its parent's token, and descriptors of its parent's events.
+  const pid_t process = ::getpid();
   for (CountingSet* set : live_counting_sets().sets) {
-    if (set->maker_ == this_thread_token) on ? set->enable() : set->disable();
+    if (set->maker_ != this_thread_token || set->makers_process_ != process) continue;
+    on ? set->enable() : set->disable();
   }
 }
 

@@ -107,6 +107,7 @@ class CountingSet {
   std::set<int> evicted_cpus_;
   bool idle_since_reset_ = true;
   uint64_t maker_ = claim_thread_token();
+  pid_t makers_process_ = ::getpid();
 };
 
 }  // namespace perfhook::detail

@@ -54,12 +54,6 @@ std::string_view without_clone_suffix(std::string_view symbol) {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
-std::string hex(uint64_t number) {
-  std::array<char, 16> digits{};
-  char* end = std::to_chars(digits.begin(), digits.end(), number, 16).ptr;
-  return "0x" + std::string(digits.data(), end);
-}
-
 std::string hex_digits(std::span<const unsigned char> bytes) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string text;

@@ -10,6 +10,7 @@
 namespace perfhook::symbols::detail {
 
 using perfhook::detail::concat;
+using perfhook::detail::hex;
 using perfhook::detail::quote;
 
 enum class Parameters { keep, drop };
@@ -24,8 +25,6 @@ std::string_view without_clone_suffix(std::string_view symbol);
 /// What follows the last slash.
 std::string_view base_name(std::string_view path);
 
-/// "0x1f"
-std::string hex(uint64_t number);
 /// Two digits a byte, as build ids are written.
 std::string hex_digits(std::span<const unsigned char> bytes);
 

@@ -2,6 +2,7 @@
 #include <perfhook/bpf.hpp>
 
 #include <csignal>
+#include <thread>
 
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_event.hpp"
@@ -94,6 +95,20 @@ TEST(Uprobe, AThreadsProbeSkipsItsChildren) {
       bpf::Uprobe{asset("probed_pie"), "probed_function"}.tid(target.pid()).attach(counts.object);
   run_probed("probed_pie", "call", target);
   EXPECT_EQ(counts.hits(), 60);
+}
+
+TEST(Uprobe, APathIsReadBelowTheTargetsRoot) {
+  const ScratchFolder folder;
+  const std::string inner = folder / "app";
+  const std::string script =
+      concat("mount -t tmpfs none ", folder.path(), " && cp ", asset("probed_static"), ' ', inner,
+             " && exec ", inner, " \"$@\"");
+  HeldProcess target{{"unshare", "-m", "--propagation", "private", "sh", "-c", script, "sh"},
+                     "call 12"};
+  const ProbeCounts counts{"on_entry"};
+  const auto attached = counts.attach("uprobe:" + inner + ":probed_function", target.tree());
+  target.run();
+  EXPECT_EQ(counts.hits(), 12);
 }
 
 TEST(Uprobe, BadPlacesAreExplained) {
@@ -231,6 +246,18 @@ TEST(SyscallLive, BothKindsOfHandlerGetThePlainArguments) {
   EXPECT_EQ(probes.sum(), attached ? 4321 : 0);
 }
 
+// The arm64 guests' kernels have no trampolines for it.
+#if defined(__x86_64__)
+TEST(ProbeLive, AnFentryHandlerIsScoped) {
+  REQUIRE_FEATURE("guest");
+  const ProbeCounts counts{"on_fentry", "probe_ksyscall"};
+  const auto attached = counts.attach("fentry:find_task_by_vpid", Target{});
+  std::thread{[] { getpgid(1000); }}.join();
+  getpgid(4321);
+  EXPECT_EQ(counts.sum(), 4321);
+}
+#endif
+
 TEST(Tracepoint, MistakesAreExplained) {
   const ProbeCounts counts{"on_record"};
   const ProbeCounts raw{"on_raw"};
@@ -301,6 +328,7 @@ TEST(KprobeLive, MissedReturnsAreCountedOrUnknown) {
 }
 
 TEST(KprobeLive, RenamedSharedAndUnknownNamesAreExplained) {
+  REQUIRE_FEATURE("guest");
   REQUIRE_FEATURE("kprobes");
   const ProbeCounts counts{"on_entry"};
   const auto attach = [&](const std::string& name) {
@@ -313,6 +341,12 @@ TEST(KprobeLive, RenamedSharedAndUnknownNamesAreExplained) {
   const auto attached = attach("finish_task_switch");
   usleep(1000);
   EXPECT_GT(counts.hits(), 0);
+}
+
+TEST(KprobeLive, ASearchFindsAFunctionUnderEachOfItsNames) {
+  REQUIRE_FEATURE("kprobes");
+  EXPECT_EQ(bpf::Kprobe::search(syscall_prefix + "getp[p]id"),
+            Arguments{syscall_prefix + "getppid"});
 }
 
 TEST(Kprobe, ClonesStandForAFunctionButColdPartsAndPaddingDoNot) {
@@ -363,6 +397,15 @@ TEST(Hook, TextAndSectionsNameTheSameHooks) {
        {"perf_event", "kprobe", "uprobe/readline", "tp/sched", "xdp", "", "/x"}) {
     EXPECT_FALSE(Hook::from_section(section)) << section;
   }
+}
+
+TEST(Hook, ABreakpointWithoutARateFiresOnEveryAccess) {
+  static volatile uint32_t watched = 0;
+  const ProbeCounts counts{"on_overflow"};
+  const auto attached =
+      counts.attach(concat("mem:", hex(reinterpret_cast<uintptr_t>(&watched)), ":w"), Target{});
+  for (uint32_t i = 0; i < 25; ++i) watched = i;
+  EXPECT_EQ(counts.hits(), 25);
 }
 
 TEST(Hook, BadTextIsExplained) {

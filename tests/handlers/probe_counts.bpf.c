@@ -54,6 +54,9 @@ int on_record_cookie(void* record) { return count(bpf_get_attach_cookie(record))
 SEC("uprobe.s")
 int on_sleepable(void* registers) { return count(0); }
 
+SEC("perf_event")
+int on_overflow(void* context) { return count(0); }
+
 // Counts the faults of touch_pages(), and adds 1 for each at which the member could be read.
 SEC("perf_event")
 int on_touch(char* context) {

@@ -39,6 +39,13 @@ struct NameAndOffset {
   uint64_t offset = 0;
 };
 
+PerfEvent overflow_of_hook(const Event& event) {
+  PerfEvent overflow;
+  // A breakpoint marks a place, as a probe does.
+  if (event.kind() == EventKind::breakpoint && !event.rate()) overflow.sample_period(1);
+  return overflow.event(event);
+}
+
 Uprobe uprobe_of_hook(const Hook& hook) {
   const NameAndOffset place{hook.name()};
   if (place.name.empty()) return {hook.path(), symbols::FileOffset{place.offset}};
@@ -99,7 +106,7 @@ Attachment Hook::attach(const Object& object, const std::string& handler,
   };
   switch (kind_) {
     case Kind::event:
-      return attach_with(PerfEvent{}.event(event_.value()));
+      return attach_with(overflow_of_hook(event_.value()));
     case Kind::tracepoint:
       return attach_with(Tracepoint{category_, name_});
     case Kind::raw_tracepoint:

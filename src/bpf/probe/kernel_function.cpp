@@ -49,7 +49,7 @@ KernelFunctions clones_of(const symbols::KernelSymbols& kernel, const std::strin
   return clones;
 }
 
-void keep_traceable(KernelFunctions& functions) {
+void keep_traceable(const symbols::KernelSymbols& kernel, KernelFunctions& functions) {
   const std::optional<std::string> list = read_traceable_functions();
   if (!list) return;
   std::unordered_set<std::string_view> traceable;
@@ -57,7 +57,15 @@ void keep_traceable(KernelFunctions& functions) {
   for (const std::string_view line : perfhook::detail::split(*list, '\n')) {
     traceable.insert(line.substr(0, line.find(' ')));
   }
-  std::erase_if(functions, [&](const auto& symbol) { return !traceable.contains(symbol.name()); });
+  // ftrace lists a function under only one of its aliases.
+  std::unordered_set<uint64_t> addresses;
+  for (const symbols::KernelSymbol& symbol : kernel.functions()) {
+    if (traceable.contains(symbol.name())) addresses.insert(symbol.address().value_or(0));
+  }
+  std::erase_if(functions, [&](const symbols::KernelSymbol& symbol) {
+    const auto address = symbol.address();
+    return address ? !addresses.contains(*address) : !traceable.contains(symbol.name());
+  });
 }
 
 std::vector<std::string> names_of(const KernelFunctions& functions) {

@@ -24,7 +24,7 @@ KernelFunctions clones_of(const symbols::KernelSymbols& kernel, const std::strin
 
 /// Drops those that ftrace does not list, on which the kernel refuses probes. It drops none if
 /// that list cannot be read.
-void keep_traceable(KernelFunctions& functions);
+void keep_traceable(const symbols::KernelSymbols& kernel, KernelFunctions& functions);
 
 /// Sorted, each once.
 std::vector<std::string> names_of(const KernelFunctions& functions);

@@ -125,7 +125,7 @@ bool add_kprobe_pattern(ProbeAttachment& probes, const symbols::KernelSymbols& k
   if (try_multi_kprobe(probes, kprobe_places(functions), options)) return true;
   // One function that ftrace does not know fails the whole link.
   if (const size_t matched = functions.size(); matched > few_kprobes) {
-    detail::keep_traceable(functions);
+    detail::keep_traceable(kernel, functions);
     if (functions.empty()) return false;
     if (functions.size() < matched) {
       probes.note(concat("The kernel allows no probe on ", matched - functions.size(), " of the ",
@@ -263,8 +263,9 @@ Attachment Kprobe::attach(const Object& object) const {
 
 std::vector<std::string> Kprobe::search(std::string_view pattern) {
   detail::kprobe_event_type();
-  KernelFunctions functions = detail::match_kernel_functions(symbols::KernelSymbols{}, pattern);
-  if (!functions.empty()) detail::keep_traceable(functions);
+  const symbols::KernelSymbols kernel;
+  KernelFunctions functions = detail::match_kernel_functions(kernel, pattern);
+  if (!functions.empty()) detail::keep_traceable(kernel, functions);
   return detail::names_of(functions);
 }
 

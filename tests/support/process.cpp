@@ -117,10 +117,11 @@ std::string Process::read_line() {
   return line;
 }
 
-void Process::await_error_text(std::string_view text) {
+std::string Process::await_error_text(std::string_view text) {
   while (seen_.err.find(text) == std::string::npos) {
     if (!read_more()) throw std::runtime_error("the child ended early:\n" + seen_.err);
   }
+  return seen_.err;
 }
 
 Outcome Process::finish() {

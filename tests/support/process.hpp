@@ -38,8 +38,8 @@ class Process {
   void resume(size_t waits = 1);
   /// The next line of its standard output, without the newline.
   std::string read_line();
-  /// Waits until its standard error holds `text`.
-  void await_error_text(std::string_view text);
+  /// Waits until its standard error holds `text`, and gives all of it so far.
+  std::string await_error_text(std::string_view text);
   /// Closes its input, and waits for the end of its output and for its exit.
   Outcome finish();
 

@@ -10,6 +10,7 @@ CommandSpec doctor_command();
 CommandSpec list_command();
 CommandSpec run_command();
 CommandSpec sample_command();
+CommandSpec serve_command();
 CommandSpec stat_command();
 
 }  // namespace perfhook::cli

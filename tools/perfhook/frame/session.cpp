@@ -2,7 +2,6 @@
 
 #include <perfhook/exit_watch.hpp>
 
-#include <poll.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -12,40 +11,12 @@
 #include "frame/launched_command.hpp"
 #include "frame/output.hpp"
 #include "frame/stop_signals.hpp"
+#include "frame/waiting.hpp"
 
 namespace perfhook::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
-
-// Deadlines lie on a grid from the start, so lateness never adds up. Missed ones are skipped.
-class Metronome {
- public:
-  Metronome(Clock::time_point start, std::optional<Clock::duration> period)
-      : period_(period.value_or(0s)), next_(period ? start + *period : Clock::time_point::max()) {}
-
-  [[nodiscard]] Clock::time_point next() const { return next_; }
-
-  bool has_ticked(Clock::time_point now) {
-    if (now < next_) return false;
-    next_ += ((now - next_) / period_ + 1) * period_;
-    return true;
-  }
-
- private:
-  Clock::duration period_;
-  Clock::time_point next_;
-};
-
-void wait_for_any(const std::vector<int>& fds, Clock::time_point deadline) {
-  std::vector<pollfd> watched;
-  watched.reserve(fds.size());
-  for (const int fd : fds) watched.push_back({fd, POLLIN, 0});
-  const auto left = std::max<std::chrono::nanoseconds>(deadline - Clock::now(), 0s);
-  const timespec timeout{left / 1s, (left % 1s).count()};
-  ppoll(watched.data(), watched.size(), &timeout, nullptr);
-}
 
 // Losses are entered in the report that covers their time, not beside streamed records.
 Loss unmeasured_loss() {

@@ -1,0 +1,7 @@
+if(TARGET perfhook_exporter)
+  find_package(nlohmann_json CONFIG REQUIRED)
+  perfhook_add_test_program(serve perfhook_exporter nlohmann_json::nlohmann_json)
+  target_sources(serve_test PRIVATE ../cli/tool.cpp)
+  add_dependencies(serve_test perfhook_tool perfhook_serve)
+  target_compile_definitions(serve_test PRIVATE PERFHOOK_CHECKOUT="${PROJECT_SOURCE_DIR}")
+endif()

@@ -1,0 +1,106 @@
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/text.hpp"
+#include "serve/exporter_process.hpp"
+
+namespace perfhook::test {
+namespace {
+
+using detail::concat;
+
+std::string calls_of(const Caller& caller, const std::string& name) {
+  return collector(name, Arguments{"stat", "-e", "syscalls:sys_enter_getppid"} + caller.scope());
+}
+
+std::optional<double> calls_in(const std::string& page, const std::string& name) {
+  return sample(page, "perfhook_" + name + R"(_total{event="syscalls:sys_enter_getppid"})");
+}
+
+TEST(Serve, ExportsAUsersOwnObjectWithLabelsFromBtf) {
+  Caller caller;
+  ExporterProcess exporter{{collector("own", Arguments{"run", asset("run_kit.bpf.o")} + caller.scope())}};
+  caller.step();
+  EXPECT_EQ(sample(exporter.metrics(), R"(perfhook_own_by_remainder_total{key="3"})"), 250);
+  caller.step();
+  const std::string page = exporter.metrics();
+  EXPECT_EQ(sample(page, R"(perfhook_own_by_remainder_total{key="3"})"), 500);
+  EXPECT_EQ(sample(page, "perfhook_own_bss_calls_total"), 2000);
+  EXPECT_EQ(sample(page, "perfhook_own_ticks_records_total"), 2);
+  EXPECT_EQ(sample(page, R"(perfhook_own_numbers_bucket{key="0",le="1024"})"), 1024);
+  EXPECT_EQ(sample(page, R"(perfhook_own_numbers_sum{key="0"})"), 2'001'000);
+  EXPECT_EQ(sample(page, R"(perfhook_collector_up{collector="own"})"), 1);
+  EXPECT_EQ(sample(page, R"(perfhook_collector_lost_total{collector="own",kind="map_full"})"), 0);
+  EXPECT_EQ(exporter.stop().status, 0);
+}
+
+TEST(Serve, ReloadKeepsUnchangedTotalsAndSurvivesABadConfig) {
+  Caller caller;
+  ExporterProcess exporter{{calls_of(caller, "kept"), calls_of(caller, "dropped")}};
+  caller.step();
+  exporter.reload(ExporterProcess::config_of({calls_of(caller, "kept"), calls_of(caller, "added")}),
+                  "Reloaded 2 of 2");
+  caller.step();
+  exporter.reload(
+      ExporterProcess::config_of({collector("kept", Arguments{"stat", "-e", "cylces"} + caller.scope())}),
+      "Kept the old config");
+  caller.step();
+  const std::string page = exporter.metrics();
+  EXPECT_EQ(calls_in(page, "kept"), 3000);
+  EXPECT_EQ(calls_in(page, "added"), 2000);
+  EXPECT_FALSE(contains(page, "dropped"));
+  EXPECT_EQ(sample(page, "perfhook_config_reload_successful"), 0);
+  EXPECT_TRUE(contains(exporter.stop().err, "did you mean 'cycles'"));
+}
+
+TEST(Serve, ACollectorWhoseTargetEndedIsDownAndKeepsItsTotal) {
+  std::optional<Caller> caller{std::in_place};
+  ExporterProcess exporter{{calls_of(*caller, "calls")}};
+  caller->step();
+  caller.reset();
+  const std::string up = R"(perfhook_collector_up{collector="calls"})";
+  for (int tries = 0; tries < 600 && sample(exporter.metrics(), up) == 1; ++tries) usleep(50'000);
+  EXPECT_EQ(sample(exporter.metrics(), up), 0);
+  EXPECT_EQ(calls_in(exporter.metrics(), "calls"), 1000);
+}
+
+TEST(Serve, RefusesOtherRequestsAndCutsOffSlowAndOversizedOnes) {
+  ExporterProcess exporter{{}};
+  const int port = exporter.port();
+  const sys::Fd slow = connect_to(port);
+  EXPECT_EQ(http_get(port, "/healthz").body, "ok\n");
+  EXPECT_EQ(http_get(port, "/../c.json").status, 404);
+  EXPECT_EQ(http_get(port, "/debug/pprof/profile").status, 404);
+  EXPECT_EQ(exchange(connect_to(port), "POST /metrics HTTP/1.1\r\nContent-Length: 9\r\n\r\n").status, 405);
+  std::string many_headers = "GET /healthz HTTP/1.1\r\n";
+  while (many_headers.size() < 20'000) many_headers += "A: b\r\n";
+  EXPECT_NE(exchange(connect_to(port), many_headers + "\r\n").status, 200);
+
+  // A byte every 200 ms would satisfy any timeout between bytes.
+  int bytes = 0;
+  for (pollfd closed{slow.get(), POLLIN, 0}; bytes < 300 && poll(&closed, 1, 200) == 0; ++bytes) {
+    send(slow.get(), "G", 1, MSG_NOSIGNAL);
+  }
+  EXPECT_LT(bytes, 300);
+  EXPECT_EQ(http_get(port, "/healthz").status, 200);
+}
+
+TEST(Serve, ChecksAConfigAndRefusesBadAddresses) {
+  const Caller caller;
+  const ScratchFolder folder;
+  const auto serve = [&](const std::string& one, const Arguments& more) {
+    const std::string path = folder.write("c.json", ExporterProcess::config_of({one}));
+    return run(tool({"serve", "--config", path}) + more);
+  };
+  const std::string faults = collector("a", Arguments{"stat", "-e", "faults"} + caller.scope());
+  EXPECT_EQ(serve(faults, {"--check"}).status, 0);
+  EXPECT_TRUE(refused(serve(collector("a", Arguments{"stat", "-e", "fualts"} + caller.scope()), {"--check"}),
+                      2, "collector 'a'", "'faults'"));
+  EXPECT_TRUE(refused(serve(faults, {"--listen", ":80"}), 2, "is not ADDR:PORT"));
+  EXPECT_TRUE(refused(serve(faults, {"--listen", "127.0.0.1:70000"}), 2, "70000"));
+  const ExporterProcess first{{}};
+  EXPECT_TRUE(refused(serve(faults, {"--listen", concat("127.0.0.1:", first.port())}), 1, "EADDRINUSE"));
+}
+
+}  // namespace
+}  // namespace perfhook::test

@@ -24,6 +24,8 @@ endfunction()
 
 perfhook_add_package_test(installed root)
 perfhook_add_package_test(bpf-object)
+perfhook_add_package_test(manual)
+perfhook_add_package_test(tutorial root)
 perfhook_add_package_test(from-source root)
 if(EXISTS /etc/debian_version)
   perfhook_add_package_test(debs)

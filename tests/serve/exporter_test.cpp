@@ -19,7 +19,8 @@ std::optional<double> calls_in(const std::string& page, const std::string& name)
 
 TEST(Serve, ExportsAUsersOwnObjectWithLabelsFromBtf) {
   Caller caller;
-  ExporterProcess exporter{{collector("own", Arguments{"run", asset("run_kit.bpf.o")} + caller.scope())}};
+  ExporterProcess exporter{
+      {collector("own", Arguments{"run", asset("run_kit.bpf.o")} + caller.scope())}};
   caller.step();
   EXPECT_EQ(sample(exporter.metrics(), R"(perfhook_own_by_remainder_total{key="3"})"), 250);
   caller.step();
@@ -41,9 +42,9 @@ TEST(Serve, ReloadKeepsUnchangedTotalsAndSurvivesABadConfig) {
   exporter.reload(ExporterProcess::config_of({calls_of(caller, "kept"), calls_of(caller, "added")}),
                   "Reloaded 2 of 2");
   caller.step();
-  exporter.reload(
-      ExporterProcess::config_of({collector("kept", Arguments{"stat", "-e", "cylces"} + caller.scope())}),
-      "Kept the old config");
+  exporter.reload(ExporterProcess::config_of(
+                      {collector("kept", Arguments{"stat", "-e", "cylces"} + caller.scope())}),
+                  "Kept the old config");
   caller.step();
   const std::string page = exporter.metrics();
   EXPECT_EQ(calls_in(page, "kept"), 3000);
@@ -71,7 +72,9 @@ TEST(Serve, RefusesOtherRequestsAndCutsOffSlowAndOversizedOnes) {
   EXPECT_EQ(http_get(port, "/healthz").body, "ok\n");
   EXPECT_EQ(http_get(port, "/../c.json").status, 404);
   EXPECT_EQ(http_get(port, "/debug/pprof/profile").status, 404);
-  EXPECT_EQ(exchange(connect_to(port), "POST /metrics HTTP/1.1\r\nContent-Length: 9\r\n\r\n").status, 405);
+  EXPECT_EQ(
+      exchange(connect_to(port), "POST /metrics HTTP/1.1\r\nContent-Length: 9\r\n\r\n").status,
+      405);
   std::string many_headers = "GET /healthz HTTP/1.1\r\n";
   while (many_headers.size() < 20'000) many_headers += "A: b\r\n";
   EXPECT_NE(exchange(connect_to(port), many_headers + "\r\n").status, 200);
@@ -94,12 +97,14 @@ TEST(Serve, ChecksAConfigAndRefusesBadAddresses) {
   };
   const std::string faults = collector("a", Arguments{"stat", "-e", "faults"} + caller.scope());
   EXPECT_EQ(serve(faults, {"--check"}).status, 0);
-  EXPECT_TRUE(refused(serve(collector("a", Arguments{"stat", "-e", "fualts"} + caller.scope()), {"--check"}),
-                      2, "collector 'a'", "'faults'"));
+  EXPECT_TRUE(refused(
+      serve(collector("a", Arguments{"stat", "-e", "fualts"} + caller.scope()), {"--check"}), 2,
+      "collector 'a'", "'faults'"));
   EXPECT_TRUE(refused(serve(faults, {"--listen", ":80"}), 2, "is not ADDR:PORT"));
   EXPECT_TRUE(refused(serve(faults, {"--listen", "127.0.0.1:70000"}), 2, "70000"));
   const ExporterProcess first{{}};
-  EXPECT_TRUE(refused(serve(faults, {"--listen", concat("127.0.0.1:", first.port())}), 1, "EADDRINUSE"));
+  EXPECT_TRUE(
+      refused(serve(faults, {"--listen", concat("127.0.0.1:", first.port())}), 1, "EADDRINUSE"));
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-#include <perfhook/bpf/histogram.hpp>
 #include <rapidcheck.h>
+#include <perfhook/bpf/histogram.hpp>
 
 #include "config.hpp"
 #include "series_store.hpp"
@@ -76,10 +76,11 @@ TEST(SeriesStore, HistogramEdgesAreInclusiveAndCumulative) {
   const bpf::Histogram times{
       {{0, 0, 1}, {993, 1024, 2}, {1025, 1088, 4}, {31ULL << 36, 1ULL << 41, 8}}, 0, 0};
   const Value buckets = times.to_value().at("buckets");
-  const Table table{
-      .rows = {{Record{{"le", 1}},
-                Record{{"count", 15}, {"sum_ns", 2'500'000'000}, {"p50_ns", 5}, {"buckets", buckets}}}},
-      .columns = {{"p50_ns", Measure::gauge}, {"buckets", Measure::histogram}}};
+  const Table table{.rows = {{Record{{"le", 1}}, Record{{"count", 15},
+                                                        {"sum_ns", 2'500'000'000},
+                                                        {"p50_ns", 5},
+                                                        {"buckets", buckets}}}},
+                    .columns = {{"p50_ns", Measure::gauge}, {"buckets", Measure::histogram}}};
   SeriesStore store{"perfhook_x", "", 100};
   store.add(table);
   const std::string page = page_of(store);
@@ -111,7 +112,9 @@ TEST(Config, TakesAByteOrderMarkCrlfCommentsAndNumbers) {
 }
 
 TEST(Config, NamesTheLineOrKeyOfEachMistake) {
-  const auto one = [](const std::string& collector) { return "{\"collectors\":[" + collector + "]}"; };
+  const auto one = [](const std::string& collector) {
+    return "{\"collectors\":[" + collector + "]}";
+  };
   const std::string good = R"({"name":"a","args":["stat"]})";
   const std::vector<std::array<std::string, 3>> cases{
       {"{\n\n\"collectors\": [,]}", "line 3", "JSON"},

@@ -31,12 +31,14 @@ int free_port() {
 class Prometheus {
  public:
   explicit Prometheus(const Arguments& targets)
-      : process_({from_prometheus_package("prometheus"), "--log.level=error",
-                  "--config.file=" + folder_.write("p.yml", concat(
-                      "scrape_configs: [{job_name: p, scrape_interval: 1s, static_configs: [{targets: [",
-                      detail::join(targets), "]}]}]")),
-                  "--storage.tsdb.path=" + folder_ / "data",
-                  concat("--web.listen-address=127.0.0.1:", port_)}) {}
+      : process_(
+            {from_prometheus_package("prometheus"), "--log.level=error",
+             "--config.file=" +
+                 folder_.write("p.yml", concat("scrape_configs: [{job_name: p, scrape_interval: "
+                                               "1s, static_configs: [{targets: [",
+                                               detail::join(targets), "]}]}]")),
+             "--storage.tsdb.path=" + folder_ / "data",
+             concat("--web.listen-address=127.0.0.1:", port_)}) {}
 
   /// The query's one number; empty if it has none, or the server is not ready.
   [[nodiscard]] std::optional<double> ask(const std::string& query) const {
@@ -71,7 +73,8 @@ TEST(Prometheus, SumsThreeExportersAndKeepsIncreaseRightAcrossARestart) {
   std::list<ExporterProcess> exporters;
   Arguments targets;
   for (const Caller& caller : callers) {
-    targets.push_back(concat("'127.0.0.1:", exporters.emplace_back(Arguments{counted_calls(caller)}).port(), "'"));
+    targets.push_back(concat(
+        "'127.0.0.1:", exporters.emplace_back(Arguments{counted_calls(caller)}).port(), "'"));
   }
   const Prometheus prometheus{targets};
   ASSERT_TRUE(prometheus.reaches("count(perfhook_calls_total)", 3));
@@ -100,7 +103,8 @@ TEST(Prometheus, PromtoolAcceptsEveryKindOfCollectorWithHostileThreadNames) {
       {collector("calls", Arguments{"count", "syscall:getppid"} + by_comm),
        collector("wait", Arguments{"latency", "syscall:getppid"} + by_comm),
        collector("cpu", Arguments{"stat", "-e", "task-clock,faults"} + by_comm),
-       collector("own", Arguments{"run", asset("run_kit.bpf.o"), "--gauge", ".bss"} + caller.scope())}};
+       collector("own",
+                 Arguments{"run", asset("run_kit.bpf.o"), "--gauge", ".bss"} + caller.scope())}};
   caller.step();
   const std::string page = exporter.metrics();
   const std::string comm = "{comm=\"a\\\"\\\\\\n}\xef\xbf\xbd\x1b[1m,\xef\xbf\xbd\xef\xbf\xbd\"}";
@@ -127,7 +131,10 @@ TEST(Prometheus, TheShippedConfigsAndRulesAreValid) {
 TEST(Pprof, FetchesAProfileFromTheUrlWithinItsCaps) {
   const Process busy{workload("name busy repeat 100000 [ spin 10000000 sleep 1 ]")};
   const ExporterProcess exporter{
-      {}, 0, concat(R"({"max_seconds":2,"args":["profile","-e","cpu-clock","-F",999,"-p",)", busy.pid(), "]}")};
+      {},
+      0,
+      concat(R"({"max_seconds":2,"args":["profile","-e","cpu-clock","-F",999,"-p",)", busy.pid(),
+             "]}")};
   const auto status_of = [&](const char* query) {
     return http_get(exporter.port(), concat("/debug/pprof/profile?", query)).status;
   };

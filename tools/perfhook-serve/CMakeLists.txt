@@ -22,3 +22,7 @@ perfhook_set_defaults(perfhook_serve)
 target_link_libraries(perfhook_serve PRIVATE perfhook_exporter)
 set_target_properties(perfhook_serve PROPERTIES
   OUTPUT_NAME perfhook-serve RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS perfhook_serve)
+install(FILES ${PROJECT_SOURCE_DIR}/deploy/perfhook.service DESTINATION lib/systemd/system)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/deploy/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
+  PATTERN *.service EXCLUDE)

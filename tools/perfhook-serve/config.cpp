@@ -45,7 +45,8 @@ Json parse_json(std::string_view text, const std::string& source) {
     if (depth > deepest_nesting) refuse_config(source, "it nests too deeply", "see 'serve --help'");
     if (event == Json::parse_event_t::object_start) keys.emplace_back();
     if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(parsed.get<std::string>()).second) {
+    if (event == Json::parse_event_t::key &&
+        !keys.back().insert(parsed.get<std::string>()).second) {
       refuse_config(source, quote(parsed.get<std::string>()) + " is given twice", "keep one");
     }
     return true;
@@ -125,9 +126,10 @@ Names read_args(const Setting& setting, const Names& commands) {
   for (const Setting& item : setting.items()) args.push_back(item.word());
   const std::string command = args.empty() ? "" : args.front();
   if (!is_among(commands, command)) {
-    refuse_config(setting.place(), "it starts with " + quote(command) + ", which cannot go here",
-                  suggest(command, commands,
-                          "give each word as its own item, the first being " + cli::join(commands)));
+    refuse_config(
+        setting.place(), "it starts with " + quote(command) + ", which cannot go here",
+        suggest(command, commands,
+                "give each word as its own item, the first being " + cli::join(commands)));
   }
   try {
     static_cast<void>(parse_served_line(args).target());
@@ -199,11 +201,13 @@ Config parse_config(std::string_view text, const std::string& source) {
   for (const Setting& setting : root.at("collectors").items()) {
     config.collectors.push_back(read_collector(setting));
     if (!names.insert(config.collectors.back().name).second) {
-      refuse_config(setting.place(), "another collector is named " + quote(config.collectors.back().name),
+      refuse_config(setting.place(),
+                    "another collector is named " + quote(config.collectors.back().name),
                     "give each its own name");
     }
     if (names.size() > most_collectors) {
-      refuse_config(source, "it has over " + cli::counted(most_collectors, "collector"), "use fewer");
+      refuse_config(source, "it has over " + cli::counted(most_collectors, "collector"),
+                    "use fewer");
     }
   }
   if (const auto profile = root.find("profile")) config.profile = read_profile(*profile);

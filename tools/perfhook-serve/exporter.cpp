@@ -29,9 +29,9 @@ struct Deployment {
 Deployment deploy(const Config& config, const Deployment& old = {}) {
   Deployment fresh{.profile = config.profile};
   for (const CollectorConfig& wanted : config.collectors) {
-    const auto same = std::find_if(old.collectors.begin(), old.collectors.end(), [&](auto& running) {
-      return running->config() == wanted && running->is_up();
-    });
+    const auto same = std::find_if(
+        old.collectors.begin(), old.collectors.end(),
+        [&](auto& running) { return running->config() == wanted && running->is_up(); });
     fresh.collectors.push_back(
         same != old.collectors.end() ? *same : std::make_shared<ServedCollector>(wanted));
   }
@@ -54,7 +54,8 @@ std::string metrics_page(const Deployment& deployment) {
   Exposition page;
   std::vector<std::pair<std::string, CollectorStatus>> statuses;
   for (const auto& collector : deployment.collectors) {
-    statuses.emplace_back(label("collector", collector->config().name), collector->write(page, asked));
+    statuses.emplace_back(label("collector", collector->config().name),
+                          collector->write(page, asked));
   }
 
   page.begin("perfhook_collector_up", "gauge", "Whether the collector is measuring.");
@@ -69,7 +70,8 @@ std::string metrics_page(const Deployment& deployment) {
   page.begin("perfhook_collector_series", "gauge", "Series in use, out of max_series.");
   for (const auto& [name, status] : statuses) page.add(name, std::to_string(status.series));
   page.begin("perfhook_collector_overflowed_rows", "counter", "Rows added to the overflow row.");
-  for (const auto& [name, status] : statuses) page.add(name, std::to_string(status.overflowed_rows));
+  for (const auto& [name, status] : statuses)
+    page.add(name, std::to_string(status.overflowed_rows));
   page.begin("perfhook_config_reload_successful", "gauge", "Whether the last reload was applied.");
   page.add("", deployment.last_reload_worked ? "1" : "0");
   return page.take();
@@ -92,7 +94,8 @@ class Exporter {
       : path_(std::move(path)), deployment_(deploy(read_config(path_))) {
     report_obstacles(deployment_);
     server_.emplace(address, routes());
-    cli::print_line("Attached " + summary() + "; listening on http://" + server_->address().to_string());
+    cli::print_line("Attached " + summary() + "; listening on http://" +
+                    server_->address().to_string());
   }
   Exporter(const Exporter&) = delete;
   Exporter& operator=(const Exporter&) = delete;
@@ -122,17 +125,21 @@ class Exporter {
 
  private:
   Routes routes() {
-    return {{"/", [](const Query&) {
-               return Reply{.body = cli::version_line() + "\n/metrics\n/debug/pprof/profile\n/healthz\n"};
-             }},
-            {"/healthz", [](const Query&) { return Reply{.body = "ok\n"}; }},
-            {"/metrics", [this](const Query&) {
-               return Reply{200, metrics_page(current()), "text/plain; version=0.0.4; charset=utf-8"};
-             }},
-            {"/debug/pprof/profile", [this](const Query& query) {
-               const std::optional<ProfileConfig> config = current().profile;
-               return profiles_.answer(query, config);
-             }}};
+    return {
+        {"/",
+         [](const Query&) {
+           return Reply{.body =
+                            cli::version_line() + "\n/metrics\n/debug/pprof/profile\n/healthz\n"};
+         }},
+        {"/healthz", [](const Query&) { return Reply{.body = "ok\n"}; }},
+        {"/metrics",
+         [this](const Query&) {
+           return Reply{200, metrics_page(current()), "text/plain; version=0.0.4; charset=utf-8"};
+         }},
+        {"/debug/pprof/profile", [this](const Query& query) {
+           const std::optional<ProfileConfig> config = current().profile;
+           return profiles_.answer(query, config);
+         }}};
   }
 
   Deployment current() {
@@ -177,7 +184,8 @@ class Exporter {
 int check_config(const std::string& path) {
   const Deployment tried = deploy(read_config(path));
   for (const auto& collector : tried.collectors) {
-    if (collector->obstacle()) cli::print_note(std::string("not tried here: ") + collector->obstacle()->what());
+    if (collector->obstacle())
+      cli::print_note(std::string("not tried here: ") + collector->obstacle()->what());
   }
   cli::print_line(path + " is valid: " + cli::counted(tried.collectors.size(), "collector"));
   return 0;

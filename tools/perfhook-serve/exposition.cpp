@@ -50,7 +50,8 @@ std::string claim_name(std::set<std::string>& taken, const std::string& name) {
 void Exposition::begin(const std::string& name, std::string_view type, std::string_view help) {
   family_ = claim_name(names_, name);
   if (type == "counter") family_ = claim_name(names_, family_ + "_total");
-  if (type == "histogram") names_.insert({family_ + "_bucket", family_ + "_sum", family_ + "_count"});
+  if (type == "histogram")
+    names_.insert({family_ + "_bucket", family_ + "_sum", family_ + "_count"});
   text_ += "# HELP " + family_ + " " + escaped(printable(help), false) + "\n";
   text_.append("# TYPE ").append(family_).append(" ").append(type).append("\n");
 }

@@ -23,7 +23,8 @@ constexpr std::chrono::seconds time_to_listen{20};
 // httplib's own timeouts start again with each byte, and it takes any number of headers.
 class BoundedStream final : public httplib::Stream {
  public:
-  BoundedStream(int socket, const std::atomic<bool>& closing) : socket_(socket), closing_(&closing) {}
+  BoundedStream(int socket, const std::atomic<bool>& closing)
+      : socket_(socket), closing_(&closing) {}
 
   [[nodiscard]] bool is_readable() const override { return await(POLLIN); }
   [[nodiscard]] bool is_writable() const override { return true; }
@@ -96,7 +97,8 @@ Address Address::parse(const std::string& text) {
 }
 
 std::string Address::to_string() const {
-  return (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" + std::to_string(port);
+  return (host.find(':') != std::string::npos ? "[" + host + "]" : host) + ":" +
+         std::to_string(port);
 }
 
 class HttpServer::Impl final : public httplib::Server {
@@ -135,7 +137,7 @@ class HttpServer::Impl final : public httplib::Server {
       const int on = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
-    const int port = address.port == 0 ? bind_to_any_port(address.host)
+    const int port = address.port == 0                          ? bind_to_any_port(address.host)
                      : bind_to_port(address.host, address.port) ? address.port
                                                                 : -1;
     const int errnum = errno;

@@ -52,6 +52,8 @@ RowMetrics row_metrics(const cli::Table& table, const cli::Row& row) {
   RowMetrics metrics;
   std::set<std::string> names;
   for (const Cell& cell : cells) {
+    // Global variables are a table of one row, whose key says nothing.
+    if (cell.is_key && table.layout == cli::Table::Layout::field_per_line) continue;
     if (cell.is_key) {
       const std::string name = claim_name(names, label_name(cell.title));
       const std::string pair = label(name, label_value(*cell.value));
@@ -61,14 +63,15 @@ RowMetrics row_metrics(const cli::Table& table, const cli::Row& row) {
     } else if (cell.column.measure == Measure::histogram) {
       Cell timed = cell;
       if (row.value.find("sum_ns") != nullptr) timed.column.unit = cli::Unit::nanoseconds;
-      metrics.observations.push_back({family_of(table, timed), sum != nullptr ? *sum : Value(),
-                                      *cell.value});
+      metrics.observations.push_back(
+          {family_of(table, timed), sum != nullptr ? *sum : Value(), *cell.value});
     } else if (has_histogram && (cell.column.measure == Measure::gauge || cell.value == sum ||
                                  cell.title == "count")) {
       // The histogram has these, and one read's percentiles would cover an arbitrary time.
     } else if (cell.value->is_number()) {
       metrics.observations.push_back({family_of(table, cell), *cell.value});
-    } else if (cell.value->kind() == Value::Kind::boolean && cell.column.measure == Measure::gauge) {
+    } else if (cell.value->kind() == Value::Kind::boolean &&
+               cell.column.measure == Measure::gauge) {
       metrics.observations.push_back({family_of(table, cell), cell.value->as_bool() ? 1 : 0});
     }
   }

@@ -42,7 +42,9 @@ std::string number_text(const Value& number, bool is_time) {
 }
 
 std::string_view type_name(Measure measure) {
-  return measure == Measure::gauge ? "gauge" : measure == Measure::histogram ? "histogram" : "counter";
+  return measure == Measure::gauge       ? "gauge"
+         : measure == Measure::histogram ? "histogram"
+                                         : "counter";
 }
 
 }  // namespace
@@ -101,7 +103,8 @@ void SeriesStore::add(const cli::Table& table, Clock::time_point now) {
   }
   Keys& keys = tables_[table.shows_name ? "_" + metric_word(table.name) : ""];
   for (auto& [labels, key] : keys) {
-    std::erase_if(key.totals, [](const auto& total) { return total.first.measure == Measure::gauge; });
+    std::erase_if(key.totals,
+                  [](const auto& total) { return total.first.measure == Measure::gauge; });
   }
   drop_keys(keys, [](const Key& key) { return key.totals.empty(); });
 

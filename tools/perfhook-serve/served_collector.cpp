@@ -56,7 +56,8 @@ void ServedCollector::read() {
   for (const cli::Table& table : collector_->read()) store_.add(table);
   loss_ = collector_->loss();
   for (const std::string& note : collector_->notes()) remark(note);
-  if (store_.falls() > 0) remark("a value fell, which a counter cannot show; name its map in --gauge");
+  if (store_.falls() > 0)
+    remark("a value fell, which a counter cannot show; name its map in --gauge");
   if (store_.overflowed_rows() > 0) remark("it has reached max_series; new keys share one row");
 }
 

@@ -35,15 +35,8 @@ std::string help_entry(const std::string& term, std::string_view meaning, size_t
 }
 
 std::string option_entry(const Option& option) {
-  std::string term = option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "    ";
-  term += "--" + std::string(option.name);
-  if (!option.value_name.empty()) term += " " + std::string(option.value_name);
-  std::string meaning(option.help);
-  if (!option.choices.empty()) {
-    meaning += " (" + join(std::vector<std::string>(option.choices.begin(), option.choices.end()));
-    meaning += ")";
-  }
-  return help_entry(term, option.repeatable ? meaning + " (repeatable)" : meaning);
+  return help_entry((option.letter != 0 ? "" : "    ") + option_term(option),
+                    option_meaning(option));
 }
 
 std::string example_entry(const Example& example) {
@@ -51,6 +44,21 @@ std::string example_entry(const Example& example) {
 }
 
 }  // namespace
+
+std::string option_term(const Option& option) {
+  std::string term = option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "";
+  term += "--" + std::string(option.name);
+  return option.value_name.empty() ? term : term + " " + std::string(option.value_name);
+}
+
+std::string option_meaning(const Option& option) {
+  std::string meaning(option.help);
+  if (!option.choices.empty()) {
+    meaning += " (" + join(std::vector<std::string>(option.choices.begin(), option.choices.end()));
+    meaning += ")";
+  }
+  return option.repeatable ? meaning + " (repeatable)" : meaning;
+}
 
 std::string synopsis(const CommandSpec& command) {
   std::string out = "perfhook " + std::string(command.name);
@@ -103,9 +111,8 @@ std::string program_help(std::span<const CommandSpec> known) {
   }
   return out +
          "\n'perfhook COMMAND --help' describes a command; 'perfhook --version' gives the "
-         "version.\n"
-         "Exit status: 0, or a launched command's; 1 failure; 2 usage or bad input;\n"
-         "3 not supported here; 4 not permitted.\n";
+         "version.\n" +
+         wrapped("Exit status: " + std::string(exit_statuses), 0);
 }
 
 std::string version_line() { return "perfhook " PERFHOOK_VERSION; }

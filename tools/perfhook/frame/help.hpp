@@ -7,6 +7,16 @@
 
 namespace perfhook::cli {
 
+inline constexpr std::string_view exit_statuses =
+    "0, or a launched command's; 1 failure; 2 usage or bad input; 3 not supported here; "
+    "4 not permitted.";
+
+/// "-o, --output FILE"
+std::string option_term(const Option& option);
+
+/// Its help, with its choices and whether it can be repeated.
+std::string option_meaning(const Option& option);
+
 /// "perfhook run OBJECT [OPTION]... [-- COMMAND [ARG]...]"
 std::string synopsis(const CommandSpec& command);
 

@@ -12,7 +12,8 @@ using Clock = std::chrono::steady_clock;
 class Metronome {
  public:
   Metronome(Clock::time_point start, std::optional<Clock::duration> period)
-      : period_(period.value_or(Clock::duration::zero())), next_(period ? start + *period : Clock::time_point::max()) {}
+      : period_(period.value_or(Clock::duration::zero())),
+        next_(period ? start + *period : Clock::time_point::max()) {}
 
   [[nodiscard]] Clock::time_point next() const { return next_; }
 

@@ -192,9 +192,21 @@ class EventLookup {
       if (may_be_pmu) known.emplace_back(pmu_family(pmu.name));
     }
     std::string hint = suggest(name, known);
+    if (hint.empty()) hint = suggest_category(name);
     if (hint.empty()) hint = suggest_rarer_name(name);
     return text_.error(name, concat("unknown ", may_be_pmu ? "PMU or " : "", "event ", quote(name)),
                        std::move(hint), ErrorKind::not_found);
+  }
+
+  static std::string suggest_category(std::string_view name) {
+    if (name.find('_') == std::string_view::npos) return {};
+    try {
+      const auto found = TracepointFormat::list("*", name);
+      if (found.empty()) return {};
+      return concat("did you mean ", quote(concat(found[0].category(), ':', name)), '?');
+    } catch (const Error&) {
+      return {};  // The unknown name is the error to report, not that tracefs is out of reach.
+    }
   }
 
   static std::string suggest_rarer_name(std::string_view name) {

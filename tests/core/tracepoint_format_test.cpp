@@ -63,6 +63,7 @@ TEST(TracepointFormatLive, UnknownNamesGetNearMatches) {
                "unknown tracepoint 'sched:sched_swich' at position 4", "'sched_switch'");
   EXPECT_ERROR(events::tracepoint("irq", "sched_switch"), not_found, "unknown",
                "'sched:sched_switch'");
+  EXPECT_ERROR(Event::parse("sched_switch"), not_found, "unknown event", "'sched:sched_switch'");
   EXPECT_ERROR(events::tracepoint("shced", "x"), not_found, "unknown", "did you mean 'sched'");
   EXPECT_ERROR(events::tracepoint("sched", "enable"), not_found, "unknown tracepoint");
   EXPECT_ERROR(Event::parse("sched:nothing*"), not_found, "no tracepoint matches");

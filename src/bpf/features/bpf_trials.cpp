@@ -31,7 +31,7 @@ constexpr bpf_insn copy_frame_pointer(int target) {
   return instruction(BPF_ALU64 | BPF_MOV | BPF_X, target, BPF_REG_10, 0);
 }
 constexpr bpf_insn add_to_register(int target, int32_t value) {
-  return instruction(BPF_ALU64 | BPF_ADD | BPF_K, target, 0, value);
+  return instruction(BPF_ALU64 | BPF_ADD, target, 0, value);
 }
 constexpr bpf_insn call_helper(bpf_func_id helper) {
   return instruction(BPF_JMP | BPF_CALL, 0, 0, static_cast<int32_t>(helper));
@@ -98,13 +98,12 @@ std::string try_counter_reads() {
   constexpr int32_t value_size = sizeof(bpf_perf_event_value);
   const sys::Fd counters{bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "perfhook_trial",
                                         sizeof(int), sizeof(int), 1, nullptr)};
-  if (counters &&
-      load_trial_program(
-          {instruction(BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_FD, counters.get()),
-           bpf_insn{}, set_register(BPF_REG_2, 0), copy_frame_pointer(BPF_REG_3),
-           add_to_register(BPF_REG_3, -value_size), set_register(BPF_REG_4, value_size),
-           call_helper(BPF_FUNC_perf_event_read_value)},
-          BPF_PROG_TYPE_PERF_EVENT)) {
+  if (counters && load_trial_program(
+                      {instruction(BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, counters.get()),
+                       bpf_insn{}, set_register(BPF_REG_2, 0), copy_frame_pointer(BPF_REG_3),
+                       add_to_register(BPF_REG_3, -value_size), set_register(BPF_REG_4, value_size),
+                       call_helper(BPF_FUNC_perf_event_read_value)},
+                      BPF_PROG_TYPE_PERF_EVENT)) {
     return "programs may read a counter with its times";
   }
   throw bpf_feature_missing(errno, "bpf_perf_event_read_value",

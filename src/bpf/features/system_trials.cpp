@@ -38,8 +38,8 @@ std::string try_descriptors() {
   const size_t wanted = events_per_cpu * CpuSet::online().size() + spare;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  const std::string limits = concat("the hard limit is ", limit.rlim_max, ", and ", events_per_cpu,
-                                    " events on each CPU take about ", wanted);
+  std::string limits = concat("the hard limit is ", limit.rlim_max, ", and ", events_per_cpu,
+                              " events on each CPU take about ", wanted);
   if (limit.rlim_max >= wanted) return limits;
   throw Error(ErrorKind::not_permitted, limits, concat("as root, raise it: ulimit -Hn ", wanted));
 }

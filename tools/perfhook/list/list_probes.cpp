@@ -69,8 +69,9 @@ void list_syscalls(Listing& listing, const std::string& name) {
 
 void list_kernel_functions(Listing& listing, const std::string& prefix, const std::string& name) {
   Table& table = listing.add_table("kernel_functions", "hook", {"function"});
+  const std::string place = prefix + ":";
   for (const std::string& function : bpf::Kprobe::search(name)) {
-    const std::string hook = prefix + ":" + function;
+    const std::string hook = place + function;
     table.rows.push_back({Value::Record{{"hook", hook}}, Value::Record{{"function", function}}});
     listing.text += printable(hook) + "\n";
   }

@@ -134,6 +134,7 @@ TEST(StatLive, MultiplexedEventsAreScaledAndAGroupTooLargeIsExplained) {
     EXPECT_TRUE(rows[9 + i].at("value").at("count").is_null());
   }
   EXPECT_TRUE(contains(report.at("notes").to_string(), "too large"));
+  EXPECT_TRUE(contains(report.at("notes").to_string(), "group of 9 events"));
 }
 
 TEST(StatLive, ReportsTheGapOfACpuThatWentAndCameBack) {

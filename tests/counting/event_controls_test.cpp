@@ -23,7 +23,7 @@ class RunCounter {
     map.max_entries = 1;
     map_ = sys::Fd{call(BPF_MAP_CREATE, map)};
     const std::array<bpf_insn, 5> code{{
-        {BPF_LD | BPF_DW | BPF_IMM, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, map_.get()},
+        {BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_VALUE, 0, map_.get()},
         {},
         {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, 0, 0, 1},
         {BPF_STX | BPF_DW | BPF_XADD, BPF_REG_1, BPF_REG_0, 0, 0},

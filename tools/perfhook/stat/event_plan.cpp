@@ -14,6 +14,10 @@ bool is_refusal(const Error& error) {
   return error.kind() == ErrorKind::not_supported || error.kind() == ErrorKind::not_permitted;
 }
 
+const char* verdict_on(const Error& error) {
+  return error.kind() == ErrorKind::not_permitted ? "not permitted" : "not supported";
+}
+
 bool is_the_same_in_user_mode(const Event& event) {
   return event.is_clock() || event.kind() == EventKind::tracepoint;
 }
@@ -33,7 +37,11 @@ class EventPlanner {
     std::erase_if(members, [this](Member& member) { return !opens_alone(member); });
     if (members.empty()) return;
     if (const std::optional<Error> error = open(members)) {
-      for (const Member& member : members) refuse(member.row, *error);
+      for (const Member& member : members) plan_.events[member.row].refusal = verdict_on(*error);
+      const std::string group = "the group of " + counted(members.size(), "event") + " led by " +
+                                quote(members.front().opened.name());
+      refusals_.push_back(
+          {{error->kind(), group + " is left out: " + error->what(), error->hint()}});
     }
   }
 
@@ -119,7 +127,7 @@ class EventPlanner {
   // Events with one cause share one note.
   void refuse(size_t row, const Error& error) {
     PlannedEvent& planned = plan_.events[row];
-    planned.refusal = error.kind() == ErrorKind::not_permitted ? "not permitted" : "not supported";
+    planned.refusal = verdict_on(error);
     const std::string name = quote(planned.event.name());
     const auto same = std::find_if(refusals_.begin(), refusals_.end(), [&](const Refusal& known) {
       return known.error.code() == error.code() && known.error.hint() == error.hint();

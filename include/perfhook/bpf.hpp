@@ -6,8 +6,10 @@
 #include <perfhook/bpf/attribution.hpp>
 #include <perfhook/bpf/features.hpp>
 #include <perfhook/bpf/global.hpp>
+#include <perfhook/bpf/hit_count.hpp>
 #include <perfhook/bpf/hook.hpp>
 #include <perfhook/bpf/kprobe.hpp>
+#include <perfhook/bpf/latency.hpp>
 #include <perfhook/bpf/map.hpp>
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/bpf/object_spec.hpp>

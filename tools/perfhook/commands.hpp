@@ -6,7 +6,9 @@
 
 namespace perfhook::cli {
 
+CommandSpec count_command();
 CommandSpec doctor_command();
+CommandSpec latency_command();
 CommandSpec list_command();
 CommandSpec run_command();
 CommandSpec sample_command();

@@ -54,7 +54,10 @@ struct Attribution::Impl {
         object(load_attribution(counters_needed, max_keys, keys, *scope)),
         shares(object.raw_aggregate("shares")),
         slice_end(detail::find_handler(object, "perfhook_slice_end").fd),
-        counters(groups, options.target, object) {
+        counters(groups, options.target, object,
+                 [last = object.map<uint32_t, uint64_t>("last_readings")](int index) {
+                   last.set(index, 0);
+                 }) {
     if (needs_ids_of_the_dead(keys)) {
       hook(detail::find_handler(object, "perfhook_exit").fd, "sched_process_exit");
     }

@@ -55,10 +55,9 @@ uint32_t SliceCounters::needed_for(const std::vector<std::vector<Event>>& groups
 }
 
 SliceCounters::SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
-                             const Object& object) {
+                             const Object& object, const std::function<void(int)>& restart) {
   const Target cpus = target.cpus() ? Target::system().on_cpus(*target.cpus()) : Target::system();
   const auto array = std::make_shared<CounterArray>(object.raw_map("counters"));
-  const auto last_readings = object.map<uint32_t, uint64_t>("last_readings");
   size_t counters = 0;
   const auto open = [&](std::vector<Event> events) {
     const size_t size = events.size();
@@ -66,10 +65,10 @@ SliceCounters::SliceCounters(const std::vector<std::vector<Event>>& groups, cons
     if (has_clock) events.push_back(events::cpu_clock());
     std::vector<perfhook::detail::EventRequest> requests;
     for (const Event& event : events) {
-      const auto enter = [array, last_readings, counter = counters + requests.size()](
+      const auto enter = [array, restart, counter = counters + requests.size()](
                              const perfhook::detail::Slot& slot, int fd) {
         const int index = slot.cpu * PERFHOOK_MOST_COUNTERS + static_cast<int>(counter);
-        last_readings.set(index, 0);
+        if (restart) restart(index);
         return array->insert(index, fd);
       };
       requests.push_back({.event = event, .equip = enter});

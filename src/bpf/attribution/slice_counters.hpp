@@ -3,6 +3,7 @@
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/count.hpp>
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -11,7 +12,7 @@
 
 namespace perfhook::bpf::detail {
 
-/// The per-CPU events that attribution.bpf.c reads, and the meaning of its sums.
+/// The per-CPU events that attribution.bpf.c and latency.bpf.c read, and what their sums mean.
 ///
 /// BPF cannot read an event's times on every kernel. So one clock always runs, which gives a task's
 /// enabled time, and each group that may have to take turns has a clock as its last member, which
@@ -21,9 +22,10 @@ class SliceCounters {
   /// How many counters BPF reads for these groups. Throws if it cannot.
   static uint32_t needed_for(const std::vector<std::vector<Event>>& groups);
 
-  /// Opens them disabled, on the target's CPUs, and enters them in the object's maps.
+  /// Opens them disabled, on the target's CPUs, and enters them in the object's array
+  /// "counters". `restart` is told each index that is about to get a new counter.
   SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
-                const Object& object);
+                const Object& object, const std::function<void(int)>& restart = {});
 
   void enable();
   void disable();

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_attachment.hpp"
+#include "bpf/probe/syscall_format.hpp"
 #include "bpf/probe/usdt_layout.hpp"
 #include "sys/tracefs.hpp"
 
@@ -62,6 +63,16 @@ bool wants_syscall_kprobe(const Object& object, const std::string& handler) {
 }
 
 }  // namespace
+
+TracepointFormat detail::syscall_format(const std::string& name, bool on_return) {
+  const std::string prefix = on_return ? "sys_exit_" : "sys_enter_";
+  try {
+    return TracepointFormat::find("syscalls", prefix + syscall_source_name(name));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
+    throw unknown_syscall(name, sys::Tracefs{}.tracepoints("syscalls"), prefix);
+  }
+}
 
 Attachment Syscall::attach(const Object& object) const {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };

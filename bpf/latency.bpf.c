@@ -1,0 +1,228 @@
+// Times the calls of a function or system call, and adds up what counters gained inside them.
+//
+// Each thread has a stack of the calls that it is in. A return is paired with its entry by the
+// stack pointer, so a call that never returns, or whose entry was not seen, disturbs no other.
+
+#include "latency.h"
+#include "attribution.h"
+#include "hit_key.bpf.h"
+
+#include <bpf/bpf_tracing.h>
+#include <perfhook/histograms.bpf.h>
+#include <perfhook/sums.bpf.h>
+#include <perfhook/table.bpf.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile __u32 counters_in_use = 0;
+// Two stack pointers further apart than this are on different stacks, such as an interrupt's.
+const volatile __u64 stack_reach = 0;
+
+__u64 unreturned_calls = 0;
+__u64 too_deep_calls = 0;
+// Calls during which a counter could not be read.
+__u64 uncounted_calls = 0;
+
+// Unlike a thread's id, its task_struct stays the same through exec, and differs among idle tasks.
+struct place {
+  __u64 task;
+  __u64 level;
+};
+
+struct call {
+  __u64 stack_pointer;
+  __u64 start_ns;
+  __u64 failures_before;
+  struct perfhook_call_key key;
+  struct perfhook_call_counts counts;
+
+  // The rest is the thread's own state. It is kept at level 0, so that most calls take one entry.
+  __u64 depth;
+  __u64 switches;
+  __u64 failures;
+  // While the thread runs, this plus its CPU's counter rises only with the thread's own events.
+  struct perfhook_call_counts offsets;
+};
+
+PERFHOOK_TABLE(calls, struct place, struct call, 1);
+PERFHOOK_HISTOGRAMS(times, struct perfhook_call_key, 1);
+PERFHOOK_SUMS(totals, struct perfhook_call_key, struct perfhook_call_counts, 1);
+
+// As in attribution.bpf.c.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+static __always_inline struct call* call_at(__u64 task, __u64 level) {
+  const struct place place = {task, level};
+  return bpf_map_lookup_elem(&calls, &place);
+}
+
+static __always_inline void remove_call(__u64 task, __u64 level) {
+  const struct place place = {task, level};
+  bpf_map_delete_elem(&calls, &place);
+}
+
+// Gives up on the calls from level `depth` on. Level 0's entry is left to the caller.
+static __always_inline void abandon_calls(struct call* thread, __u64 task, __u64 depth) {
+  for (int i = 0; i < PERFHOOK_DEEPEST_CALL && PERFHOOK_ONCE(thread->depth) > depth; ++i) {
+    const __u64 level = --PERFHOOK_ONCE(thread->depth);
+    if (level) remove_call(task, level);
+    perfhook_atomic_add(&unreturned_calls, 1);
+  }
+}
+
+// Without a branch, which would double the verifier's work for each counter.
+static __always_inline __u64 read_counter(__u32 counter, __u64* failures) {
+  const __u32 index = bpf_get_smp_processor_id() * PERFHOOK_MOST_COUNTERS + counter;
+  __u64 reading = bpf_perf_event_read(&counters, index);
+  asm volatile("" : "+r"(reading));
+  *failures += reading >> 63;
+  return reading;
+}
+
+// A uprobe's handler can be preempted between reading a counter and its offset, and then tries
+// again.
+static __always_inline void read_thread_counts(struct call* thread,
+                                               struct perfhook_call_counts* counts) {
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const __u64 switches = PERFHOOK_ONCE(thread->switches);
+    for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
+      counts->values[i] = read_counter(i, &thread->failures) + thread->offsets.values[i];
+    }
+    asm volatile("" : : : "memory");
+    if (PERFHOOK_ONCE(thread->switches) == switches) return;
+  }
+  ++thread->failures;
+}
+
+static __always_inline void enter(void* context, __u64 stack_pointer) {
+  struct place place = {bpf_get_current_task(), 0};
+  struct call* thread = perfhook_entry(calls, &place);
+  if (!thread) return;
+
+  // Stacks grow down, so a call that began at or below this point is over.
+  for (int i = 0; i < PERFHOOK_DEEPEST_CALL && PERFHOOK_ONCE(thread->depth); ++i) {
+    const __u64 level = PERFHOOK_ONCE(thread->depth) - 1;
+    const struct call* last = call_at(place.task, level);
+    if (last && stack_pointer - last->stack_pointer >= stack_reach) break;
+    if (level) remove_call(place.task, level);
+    PERFHOOK_ONCE(thread->depth) = level;
+    perfhook_atomic_add(&unreturned_calls, 1);
+  }
+
+  place.level = PERFHOOK_ONCE(thread->depth);
+  if (place.level >= PERFHOOK_DEEPEST_CALL) return perfhook_atomic_add(&too_deep_calls, 1);
+  struct call* call = place.level ? perfhook_entry(calls, &place) : thread;
+  if (!call) return;
+  ++PERFHOOK_ONCE(thread->depth);
+  call->stack_pointer = stack_pointer;
+  call->key = (struct perfhook_call_key){};
+  perfhook_put_task(call->key.words);
+  perfhook_put_parts(call->key.words, context, 0);
+  if (counters_in_use) {
+    call->failures_before = thread->failures;
+    read_thread_counts(thread, &call->counts);
+  }
+  call->start_ns = bpf_ktime_get_ns();
+}
+
+// Turns the call's counts into their increases. One that fell is from a counter that was replaced.
+static __always_inline bool finish_counts(struct call* thread, struct call* call) {
+  struct perfhook_call_counts now;
+  read_thread_counts(thread, &now);
+  __u64 any = 0;
+  for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
+    call->counts.values[i] = now.values[i] - call->counts.values[i];
+    any |= call->counts.values[i];
+  }
+  return thread->failures == call->failures_before && (__s64)any >= 0;
+}
+
+static __always_inline void leave(void* context, __u64 stack_pointer) {
+  const __u64 end_ns = bpf_ktime_get_ns();
+  const __u64 task = bpf_get_current_task();
+  struct call* thread = call_at(task, 0);
+  if (!thread) return;
+
+  __u64 level = thread->depth;
+  struct call* call = 0;
+  for (int i = 0;; ++i) {
+    if (i == PERFHOOK_DEEPEST_CALL || !level) return;
+    call = --level ? call_at(task, level) : thread;
+    if (call && call->stack_pointer == stack_pointer) break;
+  }
+  const bool has_counts = counters_in_use && finish_counts(thread, call);
+  abandon_calls(thread, task, level + 1);
+
+  perfhook_put_parts(call->key.words, context, PERFHOOK_PART_RESULT);
+  if (perfhook_record(times, &call->key, end_ns - call->start_ns) && counters_in_use) {
+    if (has_counts) {
+      perfhook_add(totals, &call->key, call->counts);
+    } else {
+      perfhook_atomic_add(&uncounted_calls, 1);
+    }
+  }
+  thread->depth = level;
+  remove_call(task, level);
+}
+
+// System calls do not nest, so any stack pointer will do. A 0 would hide the hit from other perf
+// users.
+SEC("tracepoint")
+int enter_syscall(void* context) {
+  enter(context, 0);
+  return 1;
+}
+
+SEC("tracepoint")
+int leave_syscall(void* context) {
+  leave(context, 0);
+  return 1;
+}
+
+SEC("kprobe")
+int enter_function(struct pt_regs* registers) {
+  enter(registers, PT_REGS_SP(registers));
+  return 0;
+}
+
+SEC("kprobe")
+int leave_function(struct pt_regs* registers) {
+#if defined(__TARGET_ARCH_x86)
+  // The return has taken its address off the stack.
+  leave(registers, PT_REGS_SP(registers) - sizeof(__u64));
+#else
+  leave(registers, PT_REGS_SP(registers));
+#endif
+  return 0;
+}
+
+// For the tracepoints of exit and exec, whose first argument is the task.
+SEC("raw_tp")
+int forget_thread(struct bpf_raw_tracepoint_args* context) {
+  const __u64 task = context->args[0];
+  struct call* thread = call_at(task, 0);
+  if (!thread) return 0;
+  abandon_calls(thread, task, 0);
+  remove_call(task, 0);
+  return 0;
+}
+
+static __always_inline void shift_offsets(struct call* thread, const __s64 sign) {
+  if (!thread) return;
+  ++thread->switches;
+  for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
+    thread->offsets.values[i] += sign * read_counter(i, &thread->failures);
+  }
+}
+
+SEC("raw_tp/sched_switch")
+int switch_thread(struct bpf_raw_tracepoint_args* context) {
+  shift_offsets(call_at(context->args[1], 0), 1);
+  shift_offsets(call_at(context->args[2], 0), -1);
+  return 0;
+}

@@ -1,0 +1,19 @@
+// What latency.bpf.c and src/bpf/hits both read.
+#pragma once
+
+#include <linux/types.h>
+
+#include "hit_key.h"
+
+// The kernel's own limit on the return probes that one thread has pending in user space.
+#define PERFHOOK_DEEPEST_CALL 64
+#define PERFHOOK_MOST_CALL_COUNTERS 16
+
+struct perfhook_call_key {
+  __u64 words[PERFHOOK_CALL_KEY_WORDS];
+};
+
+// In the order of bpf::detail::SliceCounters.
+struct perfhook_call_counts {
+  __u64 values[PERFHOOK_MOST_CALL_COUNTERS];
+};

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <perfhook/bpf/histogram.hpp>
+#include <perfhook/bpf/hook.hpp>
+#include <perfhook/bpf/value.hpp>
+#include <perfhook/count.hpp>
+#include <perfhook/event.hpp>
+#include <perfhook/loss.hpp>
+#include <perfhook/target.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+
+struct LatencyOptions {
+  /// Decides at a call's entry whether it is measured.
+  Target target = Target::system();
+  /// As HitCountOptions::by. All but "retval" are as they were at the entry.
+  std::vector<std::string> by;
+  /// Events to count inside the calls, as Event::parse_groups() gives them. Events, plus groups
+  /// that hold a hardware event, may number 15.
+  std::vector<std::vector<Event>> with;
+  /// Room for so many keys between two drains, up to 4,194,304. Each takes about 5 KB in the
+  /// kernel.
+  uint64_t max_keys = 4096;
+};
+
+/// The calls with one key that have returned.
+class Calls {
+ public:
+  Calls(Value key, Histogram times, std::vector<Count> counts)
+      : key_(std::move(key)), times_(std::move(times)), counts_(std::move(counts)) {}
+
+  /// A record with a field for each of LatencyOptions::by.
+  [[nodiscard]] const Value& key() const noexcept { return key_; }
+  /// Nanoseconds from entry to return, sleeps and inner calls included.
+  [[nodiscard]] const Histogram& times() const noexcept { return times_; }
+  /// One for each event, group after group: what the calling threads caused inside the calls.
+  /// enabled_ns() is the time that they ran.
+  [[nodiscard]] const std::vector<Count>& counts() const noexcept { return counts_; }
+
+ private:
+  Value key_;
+  Histogram times_;
+  std::vector<Count> counts_;
+};
+
+/// Measures the time and the events spent inside a function or system call, also where the thread
+/// sleeps or moves to another CPU meanwhile. It starts at once. Use it from one thread at a time.
+///
+///     Latency reads{Hook::parse("syscall:read"), {.with = {{events::cycles()}}}};
+///     for (const Calls& calls : reads.drain()) use(calls.times().percentile(99),
+///     calls.counts()[0]);
+class Latency {
+ public:
+  /// Takes a kprobe, uprobe or syscall. With events, it first measures what its probes add to them,
+  /// on calls that the calling thread makes to a function that does nothing; notes() has the
+  /// result.
+  explicit Latency(const Hook& hook, const LatencyOptions& options = {});
+  Latency(Latency&& other) noexcept;
+  Latency& operator=(Latency&& other) noexcept;
+  ~Latency();
+
+  /// The calls that have returned since the last drain, sorted by key. Until stop(), it waits as
+  /// RawAggregate::drain() does.
+  [[nodiscard]] std::vector<Calls> drain();
+  /// Ends the measuring for good. The next drain gives the rest.
+  void stop();
+  /// Follows CPU hotplug and removed cgroups. Call it about once a second.
+  void refresh();
+
+  /// Since it was made. map_full counts the calls that found no room, and handler_skipped those
+  /// whose entry, return or counters were missed.
+  [[nodiscard]] Loss loss();
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Impl;
+  [[nodiscard]] Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,194 @@
+#include <bpf/libbpf.h>
+#include <perfhook/bpf/hit_count.hpp>
+#include <perfhook/bpf/perf_event.hpp>
+#include <perfhook/bpf/tracepoint.hpp>
+#include <perfhook/tracepoint_format.hpp>
+
+// The skeleton has a variable of this type, from usdt.bpf.h.
+#ifndef _Bool
+#define _Bool bool  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+#endif
+#include <count.skel.h>
+
+#include "base/text.hpp"
+#include "bpf/hits/hit_keys.hpp"
+#include "sys/tracefs.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using detail::HitKeys;
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+struct HitMap {
+  const char* name;
+  uint32_t words;
+};
+
+HitMap hit_map_for(const HitKeys& keys) {
+  if (keys.words() <= PERFHOOK_SHORT_KEY_WORDS) return {"short_hits", PERFHOOK_SHORT_KEY_WORDS};
+  if (keys.words() <= PERFHOOK_MEDIUM_KEY_WORDS) return {"medium_hits", PERFHOOK_MEDIUM_KEY_WORDS};
+  return {"long_hits", PERFHOOK_LONG_KEY_WORDS};
+}
+
+void require_overflows(const Event& event) {
+  const bool is_single = event.kind() == EventKind::breakpoint ||
+                         (event.kind() == EventKind::software && !event.is_clock());
+  if (event.rate() || is_single) return;
+  const std::string plain = event.generic_name().empty() ? "EVENT" : event.generic_name();
+  throw Error(ErrorKind::invalid_argument,
+              quote(event.name()) + " has neither a period nor a frequency, so it has no hits",
+              concat("write ", plain, "/period=1000000/ for one in so many events, or ", plain,
+                     "/freq=99/ for so many a second"));
+}
+
+std::string counting_handler_for(const Hook& hook) {
+  switch (hook.kind()) {
+    case Hook::Kind::event:
+      require_overflows(hook.event().value());
+      return "count_overflow";
+    case Hook::Kind::tracepoint:
+    case Hook::Kind::syscall:
+      return "count_record";
+    case Hook::Kind::raw_tracepoint:
+      return "count_raw";
+    case Hook::Kind::kprobe:
+    case Hook::Kind::uprobe:
+      return "count_probe";
+    case Hook::Kind::usdt:
+      return "count_usdt";
+    case Hook::Kind::bound:
+      break;
+  }
+  throw Error(ErrorKind::invalid_argument,
+              quote(hook.to_string()) + " takes only a handler that was compiled for it",
+              "use kprobe:FUNCTION, kretprobe:FUNCTION or rawtracepoint:NAME");
+}
+
+// A raw tracepoint has no category, and a probe made in tracefs can be given any name. So the two
+// are surely one hook only if no other category has the name.
+bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
+  if (hook.kind() != Hook::Kind::tracepoint || keys.reads_context()) return false;
+  if (hook.category() == "syscalls") return false;
+  static_cast<void>(TracepointFormat::find(hook.category(), hook.name()));
+  const sys::Tracefs tracefs;
+  for (const std::string& category : tracefs.categories()) {
+    if (category != hook.category() && tracefs.format(category, hook.name())) return false;
+  }
+  return true;
+}
+
+Object load_hit_counter(const Hook& hook, const HitKeys& keys, uint64_t max_keys,
+                        const std::vector<std::string>& handlers) {
+  auto spec = ObjectSpec::from_skeleton<count_bpf>("the program that counts hits");
+  const HitMap map = hit_map_for(keys);
+  spec.keep_only(handlers).set("key_words", map.words);
+  if (!keys.empty()) spec.set_capacity(map.name, max_keys);
+  if (hook.kind() != Hook::Kind::usdt) {
+    spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
+  }
+  keys.configure(spec);
+  return spec.load();
+}
+
+// The last is the hook's own. A raw tracepoint costs less for each hit, and detaches at once.
+std::vector<std::string> counting_handlers(const Hook& hook, const HitKeys& keys) {
+  if (may_be_counted_raw(hook, keys)) return {"count_raw", counting_handler_for(hook)};
+  return {counting_handler_for(hook)};
+}
+
+Attachment attach_hit_counter(const Hook& hook, const Object& object,
+                              const std::vector<std::string>& handlers, const Target& target) {
+  if (hook.event() && !hook.event()->rate()) {
+    return PerfEvent{}.event(*hook.event()).sample_period(1).target(target).attach(object);
+  }
+  if (handlers.size() > 1) {
+    try {
+      return RawTracepoint{hook.name()}.handler(handlers.front()).target(target).attach(object);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::not_found) throw;
+    }
+  }
+  return hook.attach(object, handlers.back(), target);
+}
+
+}  // namespace
+
+struct HitCount::Impl {
+  Impl(const Hook& hook, const HitCountOptions& options)
+      : keys(hook, options.target, options.by, HitKeys::Of::hit),
+        handlers(counting_handlers(hook, keys)),
+        object(load_hit_counter(hook, keys, detail::checked_key_room(options.max_keys), handlers)),
+        hits(object.raw_aggregate(hit_map_for(keys).name)),
+        attached(attach_hit_counter(hook, object, handlers, options.target)) {}
+
+  [[nodiscard]] uint64_t unreadable_hits() const {
+    return object.global<uint64_t>("unreadable_hits").get();
+  }
+
+  HitKeys keys;
+  std::vector<std::string> handlers;
+  Object object;
+  RawAggregate hits;
+  Attachment attached;
+  bool is_stopped = false;
+  bool is_spent = false;
+};
+
+HitCount::HitCount(const Hook& hook, const HitCountOptions& options)
+    : impl_(std::make_unique<Impl>(hook, options)) {}
+HitCount::HitCount(HitCount&& other) noexcept = default;
+HitCount& HitCount::operator=(HitCount&& other) noexcept = default;
+HitCount::~HitCount() = default;
+
+HitCount::Impl& HitCount::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this HitCount has been moved from",
+              "use the one that it was moved to");
+}
+
+std::vector<Row> HitCount::drain() {
+  Impl& self = impl();
+  if (self.is_spent) return {};
+  const Tally tally = self.is_stopped ? self.hits.peek() : self.hits.drain();
+  self.is_spent = self.is_stopped;
+  self.keys.refresh();
+  std::vector<Row> rows;
+  rows.reserve(tally.size());
+  for (size_t i = 0; i < tally.size(); ++i) {
+    rows.push_back(
+        {self.keys.decode(tally.key(i)), detail::read_plain<uint64_t>(tally.sums(i).data())});
+  }
+  return merge_rows(std::move(rows));
+}
+
+void HitCount::stop() {
+  impl().attached.disable();
+  impl().is_stopped = true;
+}
+
+void HitCount::refresh() {
+  impl().attached.refresh();
+  impl().keys.refresh();
+}
+
+Loss HitCount::loss() {
+  Impl& self = impl();
+  Loss loss = self.hits.loss();
+  loss += self.attached.hook_loss();
+  return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits());
+}
+
+std::vector<std::string> HitCount::notes() const {
+  const Impl& self = impl();
+  std::vector<std::string> notes = self.attached.notes();
+  for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
+  if (self.unreadable_hits() != 0) {
+    notes.emplace_back(
+        "Some hits were skipped because an argument was in a page that is not in memory.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf

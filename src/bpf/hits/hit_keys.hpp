@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bpf/hits/hook_values.hpp"
+#include "bpf/task/task_keys.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// Throws unless a map can be given room for so many keys.
+uint64_t checked_key_room(uint64_t keys);
+
+/// The reader's side of bpf/hit_key.bpf.h: lays out the keys that a user named, and decodes them.
+/// Different keys can decode alike, so merge the rows afterwards.
+class HitKeys {
+ public:
+  /// A hit is one moment. A call has the values of both its entry and its return.
+  enum class Of { hit, call };
+
+  /// Throws, with near matches, for a key that the hook cannot give.
+  HitKeys(const Hook& hook, const Target& target, const std::vector<std::string>& names,
+          Of subject);
+
+  [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
+  [[nodiscard]] bool reads_context() const noexcept { return !parts_.empty(); }
+  /// The 64-bit words that a key takes.
+  [[nodiscard]] uint32_t words() const noexcept { return words_; }
+  /// Sets the constants of an object that includes hit_key.bpf.h.
+  void configure(ObjectSpec& spec) const;
+
+  /// Call it between reading keys and decoding them, and about once a second.
+  void refresh() { task_.refresh(); }
+  Value decode(std::span<const std::byte> key);
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Part {
+    HookValue value;
+    uint32_t word = 0;
+    uint32_t bytes = 0;
+  };
+
+  void lay_out(uint32_t most_words);
+  Value decode_part(const Part& part, std::span<const std::byte> key);
+
+  std::vector<std::string> names_;
+  TaskKeys task_;
+  uint32_t task_words_ = 0;
+  /// In the order of their names.
+  std::vector<Part> parts_;
+  uint32_t words_ = 0;
+  std::set<std::string> cut_notes_;
+};
+
+}  // namespace perfhook::bpf::detail

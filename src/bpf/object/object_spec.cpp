@@ -83,6 +83,22 @@ void require_memory_for_maps(const bpf_object* object, const std::string& name) 
   }
 }
 
+// Objects written for a loader of their own often leave these two sizes to it.
+void complete_map_sizes(const bpf_object* object, const std::string& name) {
+  constexpr uint32_t default_stack_depth = 127;
+  for (bpf_map* map : detail::maps_of(object)) {
+    const MapInfo info = detail::describe_map(map);
+    if (info.kind == MapKind::stack_trace && info.value_size == 0) {
+      bpf_map__set_value_size(map, default_stack_depth * sizeof(uint64_t));
+    }
+    if (info.capacity == 0 && (info.has_entries || info.kind == MapKind::ring_buffer)) {
+      throw Error(ErrorKind::invalid_argument,
+                  concat("cannot load ", quote(name), ": map ", quote(info.name), " has no size"),
+                  "set its capacity before the load, or give it max_entries");
+    }
+  }
+}
+
 // libbpf tries out the kernel's features as it loads, and takes a trial that runs out of
 // descriptors for a feature that is missing, for the rest of the process.
 void require_descriptors_for_load(const bpf_object* object, const std::string& name) {
@@ -212,6 +228,7 @@ Object ObjectSpec::load() {
   Impl spent = std::move(impl());
   impl_.reset();
   bpf_object* object = spent.object.get();
+  complete_map_sizes(object, spent.name);
   require_memory_for_maps(object, spent.name);
   require_descriptors_for_load(object, spent.name);
 

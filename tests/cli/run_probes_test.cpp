@@ -129,6 +129,12 @@ TEST(RunKit, DrawsAggregatesAndDecodesRingsUnasked) {
             "5  ..  8  4  ########################################\n");
 }
 
+TEST(RunKit, PutsRecordsAndMapsUnderOneCsvHeader) {
+  const std::string csv = run_kit({"--map", "ticks,.bss", "--format", "csv"}, "getppid 1").out;
+  EXPECT_TRUE(csv.starts_with("time_ns,table,key,calls,index,number\n")) << csv;
+  EXPECT_EQ(std::count(csv.begin(), csv.end(), '\n'), 3) << csv;
+}
+
 TEST(RunKit, CountsWhatAFullAggregateLost) {
   const Value report = report_of(
       run_kit({"--map", "by_remainder", "--map-size", "by_remainder=3", "--format", "json"},
@@ -162,6 +168,16 @@ TEST(RunKit, LeavesAGaugeAsItStandsAmongIncrements) {
   const Arguments options{"-I", "5ms", "--delta", "--gauge", ".bss", "--format", "json"};
   const Value last = reports_of(run_kit(options, "getppid 7 sleep 100")).back();
   EXPECT_EQ(rows_of(last, ".bss").at(0).at("value").at("calls"), 7);
+}
+
+TEST(RunProbes, CompletesAnObjectThatLeavesSizesToItsLoader) {
+  const Arguments unsized = tool({"run", asset("run_unsized.bpf.o"), "--format", "json"});
+  const Arguments work = Arguments{"--"} + workload("getppid 3");
+  EXPECT_TRUE(refused(run(unsized + work), 2, "'stacks' has no size", "--map-size stacks=N"));
+  const Arguments sized = unsized + Arguments{"--map-size", "stacks=64"};
+  EXPECT_TRUE(refused(run(sized + work), 3, "no_such_function", "--skip on_absent"));
+  const Value report = report_of(run(sized + Arguments{"--skip", "on_absent"} + work));
+  EXPECT_TRUE(contains(rows_of(report, "stacks").at(0).at("value").items().at(0).as_text(), "0x"));
 }
 
 TEST(RunProbes, ExplainsEachBadRequest) {

@@ -87,9 +87,11 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
     if (link) return detail::one_link(std::move(link));
     constexpr int kernel_enotsupp = 524;
     if (errno != kernel_enotsupp) throw detail::probe_failure(errno, shown);
-    throw Error(ErrorKind::not_supported,
-                "cannot attach to " + shown + ": this kernel has no BPF trampolines, or none for a function with so many arguments",
-                "use a kprobe or a tracepoint");
+    throw Error(
+        ErrorKind::not_supported,
+        "cannot attach to " + shown +
+            ": this kernel has no BPF trampolines, or none for a function with so many arguments",
+        "use a kprobe or a tracepoint");
   }});
   return ProbeAttachment::start(std::move(probes));
 }

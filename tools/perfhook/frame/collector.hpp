@@ -43,6 +43,8 @@ class Collector {
   /// Stops measuring. What was measured stays readable.
   virtual void stop() = 0;
 
+  /// Every table that may come, with its specimen and no rows, if they do not all come at once.
+  [[nodiscard]] virtual std::vector<Table> outline() const { return {}; }
   /// What has happened since the previous read(), so that all reads add up to the total.
   /// Gauges are as they stand.
   virtual std::vector<Table> read() = 0;

@@ -22,6 +22,8 @@ class Output {
   [[nodiscard]] std::string_view format() const { return format_.name; }
   [[nodiscard]] const Style& style() const { return style_; }
 
+  /// See Collector::outline().
+  void expect(std::vector<Table> tables) { csv_.expect(std::move(tables)); }
   /// Writes the report, or `rendered` in place of its tables. New notes go to standard error, and
   /// so do losses unless they are already on standard output as text.
   void write(const Report& report, const std::optional<std::string>& rendered = {});

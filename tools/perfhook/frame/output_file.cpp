@@ -32,8 +32,9 @@ Error open_failure(const std::string& name, int errnum) {
 
 Error write_failure(const std::string& name, int errnum) {
   return {ErrorKind::failed, "cannot write the report to " + name + ": " + std::strerror(errnum),
-          errnum == EPIPE ? "its reader has gone; let it read to the end, or write to a file"
-                          : "make room there, or choose another place with --output",
+          errnum == EPIPE
+              ? "its reader has gone; let it read to the end, or write to a file"
+              : "check that it is writable and has room, or choose another with --output",
           errnum};
 }
 

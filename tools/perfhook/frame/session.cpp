@@ -39,6 +39,7 @@ class Session {
     if (command_) signals_->take_along(command_->pid());
 
     collector_ = line.command().collect(line, target);
+    output_.expect(collector_->outline());
     start_ = last_read_ = Clock::now();
     output_.show_notes(collector_->notes());
     print_line("Attached " + collector_->subject() + " to " + target.to_string());
@@ -52,7 +53,7 @@ class Session {
 
     collector_->stop();
     const Clock::time_point end = Clock::now();
-    write_records();
+    write_records(end);
     Report last = read_report(end);
     const bool cut_short = command_ && end_command(last);
     write(last);
@@ -75,7 +76,7 @@ class Session {
       wait_for_any(fds, deadline);
       if (Clock::now() >= end) return;
 
-      write_records();
+      write_records(Clock::now());
       if (const auto now = Clock::now(); reports.has_ticked(now)) write(read_report(now));
       if (upkeep.has_ticked(Clock::now())) {
         collector_->refresh();
@@ -85,15 +86,14 @@ class Session {
     }
   }
 
-  void write_records() {
+  void write_records(Clock::time_point now) {
     std::vector<Table> tables = collector_->pump();
     is_series_ = is_series_ || !tables.empty();
     if (std::all_of(tables.begin(), tables.end(),
                     [](const Table& table) { return table.rows.empty(); })) {
       return;
     }
-    output_.write(
-        {.tables = std::move(tables), .loss = unmeasured_loss(), .time = Clock::now() - start_});
+    output_.write({.tables = std::move(tables), .loss = unmeasured_loss(), .time = now - start_});
   }
 
   Report read_report(Clock::time_point now) {

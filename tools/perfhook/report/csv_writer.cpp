@@ -50,16 +50,19 @@ std::string CsvWriter::write(const Report& report) {
   };
 
   const size_t known_columns = header_.size();
-  for (const Table& table : report.tables) {
-    const auto learn_columns = [&](const Row& row) {
-      for (const Cell& cell : cells_of(table, {}, row)) {
-        if (positions_.try_emplace(cell.title, header_.size()).second) {
-          header_.push_back(csv_text(cell.title));
-        }
+  const auto learn_columns = [&](const Table& table, const Row& row) {
+    for (const Cell& cell : cells_of(table, {}, row)) {
+      if (positions_.try_emplace(cell.title, header_.size()).second) {
+        header_.push_back(csv_text(cell.title));
       }
-    };
-    if (table.specimen) learn_columns(*table.specimen);
-    for (const Row& row : table.rows) learn_columns(row);
+    }
+  };
+  for (const Table& table : std::exchange(expected_, {})) {
+    if (table.specimen) learn_columns(table, *table.specimen);
+  }
+  for (const Table& table : report.tables) {
+    if (table.specimen) learn_columns(table, *table.specimen);
+    for (const Row& row : table.rows) learn_columns(table, row);
   }
 
   std::string out;

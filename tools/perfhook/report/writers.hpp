@@ -17,9 +17,12 @@ void append_json(std::string& out, const Value& value);
 /// Writes the reports of one run. The header comes again only if a report has new columns.
 class CsvWriter {
  public:
+  /// Puts the columns of these tables' specimens into the first header.
+  void expect(std::vector<Table> tables) { expected_ = std::move(tables); }
   std::string write(const Report& report);
 
  private:
+  std::vector<Table> expected_;
   std::vector<std::string> header_;
   std::map<std::string, size_t> positions_;
 };

@@ -24,6 +24,13 @@ void AggregateReader::add(bpf::RawAggregate aggregate) {
   totals_.emplace_back();
 }
 
+std::vector<Table> AggregateReader::empty_tables() const {
+  std::vector<Table> tables;
+  tables.reserve(aggregates_.size());
+  for (const auto& aggregate : aggregates_) tables.push_back(empty_aggregate_table(aggregate));
+  return tables;
+}
+
 std::vector<Table> AggregateReader::read(bool handlers_run) {
   std::vector<bpf::Tally> tallies;
   if (!handlers_run) {
@@ -32,9 +39,9 @@ std::vector<Table> AggregateReader::read(bool handlers_run) {
     tallies = bpf::RawAggregate::drain_together(aggregates_);
   }
 
-  std::vector<Table> tables;
+  std::vector<Table> tables = empty_tables();
   for (size_t i = 0; i < tallies.size(); ++i) {
-    Table& table = tables.emplace_back(empty_aggregate_table(aggregates_[i]));
+    Table& table = tables[i];
     Totals& totals = totals_[i];
     if (delta_) {
       table.rows = tallies[i].rows();

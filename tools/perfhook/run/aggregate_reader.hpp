@@ -16,6 +16,7 @@ class AggregateReader {
   explicit AggregateReader(bool delta) : delta_(delta) {}
 
   void add(bpf::RawAggregate aggregate);
+  [[nodiscard]] std::vector<Table> empty_tables() const;
   /// `handlers_run` is false for the last read, which then need not wait for them.
   std::vector<Table> read(bool handlers_run);
 

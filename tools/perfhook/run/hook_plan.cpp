@@ -74,9 +74,8 @@ auto for_section_of(const std::string& handler, const Step& step) {
   try {
     return step();
   } catch (const Error& error) {
-    throw Error(
-        error.kind(), "handler " + quote(handler) + ": " + error.what(),
-        (error.hint().empty() ? "" : error.hint() + "; ") + "--skip " + handler + " leaves it out");
+    throw Error(error.kind(), "handler " + quote(handler) + ": " + error.what(),
+                error.hint() + " (--skip " + handler + " leaves it out)");
   }
 }
 

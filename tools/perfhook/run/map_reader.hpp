@@ -25,6 +25,7 @@ class MapReader {
   MapReader(const bpf::Object& object, const bpf::MapInfo& info, Options options);
 
   Table read();
+  [[nodiscard]] const Table& empty_table() const { return blank_; }
   /// Set once the map has been seen full.
   [[nodiscard]] std::optional<std::string> note() const;
 

@@ -124,6 +124,13 @@ std::vector<int> ObjectReaders::fds() const {
   return fds;
 }
 
+std::vector<Table> ObjectReaders::outline() const {
+  std::vector<Table> tables = aggregates_.empty_tables();
+  for (const MapReader& reader : maps_) tables.push_back(reader.empty_table());
+  for (const RecordReader& reader : records_) tables.push_back(reader.empty_table());
+  return tables;
+}
+
 std::vector<Table> ObjectReaders::read_records() {
   std::vector<Table> tables;
   tables.reserve(records_.size());

@@ -22,6 +22,7 @@ class ObjectReaders {
   ObjectReaders(const CommandLine& line, const bpf::Object& object, const HookPlan& hooks);
 
   [[nodiscard]] std::vector<int> fds() const;
+  [[nodiscard]] std::vector<Table> outline() const;
   std::vector<Table> read_records();
   /// Every table, those of records without rows.
   std::vector<Table> read_maps(bool handlers_run);

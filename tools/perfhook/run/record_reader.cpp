@@ -48,6 +48,7 @@ Table RecordReader::read() {
 
 std::vector<std::string> RecordReader::notes() const {
   std::vector<std::string> notes = stream_.notes();
+  if (count_ == 0) return notes;
   if (!type_) {
     notes.push_back("records of " + quote(map_) + " are shown in hex; --record " + map_ +
                     "=TYPE decodes them");

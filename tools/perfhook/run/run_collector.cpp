@@ -7,17 +7,42 @@
 namespace perfhook::cli {
 namespace {
 
+// The library's hints name no options. Its messages quote the handler or map at fault.
+std::string option_that_helps(const Error& error, const std::vector<std::string>& handlers,
+                              const std::vector<bpf::MapInfo>& maps) {
+  const auto blames = [&](const std::string& words) {
+    return std::string_view(error.what()).find(words) != std::string_view::npos;
+  };
+  for (const std::string& handler : handlers) {
+    if (handlers.size() > 1 &&
+        (blames("handler " + quote(handler)) || blames("prog " + quote(handler)))) {
+      return " (--skip " + handler + " leaves it out)";
+    }
+  }
+  for (const bpf::MapInfo& map : maps) {
+    if (map.capacity == 0 && blames("map " + quote(map.name)))
+      return " (--map-size " + map.name + "=N)";
+  }
+  return {};
+}
+
 bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, const HookPlan& hooks) {
   for (const auto& [name, text] : unique_assignments(line, "set")) spec.set_from_text(name, text);
   resize_maps(line, spec);
+  const std::vector<bpf::MapInfo> maps = spec.maps();
   try {
     return spec.keep_only(hooks.handlers()).load();
-  } catch (const bpf::VerifierError& refusal) {
-    if (line.has("verifier-log")) {
-      throw Error(refusal.kind(), refusal.what() + ("\n\n" + refusal.log()), refusal.hint());
+  } catch (const Error& error) {
+    std::string message = error.what();
+    std::string hint = error.hint() + option_that_helps(error, hooks.handlers(), maps);
+    if (const auto* refusal = dynamic_cast<const bpf::VerifierError*>(&error)) {
+      if (line.has("verifier-log")) {
+        message += "\n\n" + refusal->log();
+      } else {
+        hint += "; --verifier-log prints the whole log";
+      }
     }
-    throw Error(refusal.kind(), refusal.what(),
-                refusal.hint() + " (--verifier-log prints the log)");
+    throw Error(error.kind(), message, hint);
   }
 }
 

@@ -19,6 +19,7 @@ class RunCollector final : public Collector {
   std::vector<Table> pump() override { return readers_.read_records(); }
   void refresh() override;
   void stop() override;
+  [[nodiscard]] std::vector<Table> outline() const override { return readers_.outline(); }
   std::vector<Table> read() override { return readers_.read_maps(is_running_); }
   [[nodiscard]] bool reads_totals() const override { return !is_delta_; }
   Loss loss() override;

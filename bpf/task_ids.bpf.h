@@ -7,8 +7,7 @@
 
 #include "kernel_types.h"
 
-#define PERFHOOK_INITIAL_PID_NAMESPACE 0xEFFFFFFCU
-#define PERFHOOK_PID_LEVELS 33
+#include <perfhook/task.bpf.h>
 
 // Set before load to the inode number of /proc/self/ns/pid.
 const volatile __u32 perfhook_pid_namespace = PERFHOOK_INITIAL_PID_NAMESPACE;
@@ -20,12 +19,7 @@ static __always_inline struct upid* perfhook_id_at(struct pid* ids, __u32 level)
 }
 
 static __always_inline __u32 perfhook_visible_id(struct pid* ids) {
-  const __u32 deepest = BPF_CORE_READ(ids, level);
-  for (__u32 level = 1; level < PERFHOOK_PID_LEVELS && level <= deepest; ++level) {
-    struct upid* id = perfhook_id_at(ids, level);
-    if (BPF_CORE_READ(id, ns, ns.inum) == perfhook_pid_namespace) return BPF_CORE_READ(id, nr);
-  }
-  return 0;
+  return perfhook_id_in((struct pid___perfhook*)ids, perfhook_pid_namespace);
 }
 
 static __always_inline __u32 perfhook_task_pid(struct task_struct* task) {

@@ -16,6 +16,7 @@
 #include <perfhook/bpf/per_cpu.hpp>
 #include <perfhook/bpf/perf_event.hpp>
 #include <perfhook/bpf/raw_map.hpp>
+#include <perfhook/bpf/stack_reader.hpp>
 #include <perfhook/bpf/stream.hpp>
 #include <perfhook/bpf/syscall.hpp>
 #include <perfhook/bpf/task_field.hpp>

@@ -21,5 +21,5 @@ endforeach()
 
 perfhook_add_component(bpf .)
 target_link_libraries(perfhook_bpf
-  PUBLIC perfhook::core perfhook::libbpf
-  PRIVATE $<TARGET_NAME_IF_EXISTS:perfhook::symbols> $<BUILD_INTERFACE:perfhook_skeletons>)
+  PUBLIC perfhook::core perfhook::symbols perfhook::libbpf
+  PRIVATE $<BUILD_INTERFACE:perfhook_skeletons>)

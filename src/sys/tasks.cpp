@@ -1,5 +1,6 @@
 #include "sys/tasks.hpp"
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <perfhook/error.hpp>
@@ -115,6 +116,13 @@ std::vector<Task> ProcessTree::scan() {
   }
   std::sort(tasks.begin(), tasks.end());
   return tasks;
+}
+
+// A kernel without pid namespaces has no such file.
+uint32_t own_pid_namespace() {
+  struct stat status {};
+  return ::stat("/proc/self/ns/pid", &status) == 0 ? static_cast<uint32_t>(status.st_ino)
+                                                   : initial_pid_namespace;
 }
 
 Fd open_pidfd(int pid) { return Fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }

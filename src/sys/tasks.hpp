@@ -41,6 +41,10 @@ class ProcessTree {
   std::map<int, uint64_t> start_times_;
 };
 
+/// Pid namespaces go by their inode numbers. The kernel calls this one PROC_PID_INIT_INO.
+constexpr uint32_t initial_pid_namespace = 0xEFFFFFFC;
+uint32_t own_pid_namespace();
+
 /// Polls readable once the process has ended. Empty, with errno set, if it cannot be had.
 Fd open_pidfd(int pid);
 

@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(perfhook_cli STATIC ${sources})
 perfhook_set_defaults(perfhook_cli)
 target_include_directories(perfhook_cli PUBLIC .)
-target_link_libraries(perfhook_cli PUBLIC perfhook::bpf PRIVATE CLI11::CLI11)
+target_link_libraries(perfhook_cli PUBLIC perfhook::profile PRIVATE CLI11::CLI11)
 set_source_files_properties(frame/help.cpp PROPERTIES
   COMPILE_DEFINITIONS PERFHOOK_VERSION="${PROJECT_VERSION}")
 

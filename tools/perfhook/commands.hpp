@@ -10,6 +10,7 @@ CommandSpec count_command();
 CommandSpec doctor_command();
 CommandSpec latency_command();
 CommandSpec list_command();
+CommandSpec profile_command();
 CommandSpec run_command();
 CommandSpec sample_command();
 CommandSpec serve_command();

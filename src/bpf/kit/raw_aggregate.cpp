@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "bpf/kit/aggregate_state.hpp"
 #include "bpf/kit/tally_builder.hpp"
+#include "bpf/stacks/stack_record.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -24,9 +25,10 @@ detail::SwappedHashes& hashes_of(RawAggregate::Impl& aggregate) {
   return *aggregate.hashes;
 }
 
-Loss::Kind kind_of_loss(AggregateKind kind) {
-  if (kind == AggregateKind::ring) return Loss::Kind::ring_lost;
-  return kind == AggregateKind::counter ? Loss::Kind::handler_skipped : Loss::Kind::map_full;
+Loss::Kind kind_of_loss(const AggregateInfo& info) {
+  if (info.name == detail::stack_ring_name) return Loss::Kind::stack_lost;
+  if (info.kind == AggregateKind::ring) return Loss::Kind::ring_lost;
+  return info.kind == AggregateKind::counter ? Loss::Kind::handler_skipped : Loss::Kind::map_full;
 }
 
 }  // namespace
@@ -73,7 +75,7 @@ Tally RawAggregate::peek() const {
 }
 
 Loss RawAggregate::loss() const {
-  return Loss{}.add(kind_of_loss(info().kind), impl_->state(0).lost.load());
+  return Loss{}.add(kind_of_loss(info()), impl_->state(0).lost.load());
 }
 
 void RawAggregate::require_shape(AggregateKind kind, size_t key_size, size_t value_size) const {

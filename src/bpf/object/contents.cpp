@@ -74,6 +74,7 @@ HandlerInfo describe_handler(const bpf_program* program) {
 std::vector<HandlerInfo> list_handlers(const bpf_object* object) {
   std::vector<HandlerInfo> handlers;
   for (const bpf_program* program : programs_of(object)) {
+    if (is_kit_bookkeeping(bpf_program__name(program))) continue;
     handlers.push_back(describe_handler(program));
   }
   return handlers;
@@ -101,6 +102,7 @@ std::vector<AggregateInfo> list_aggregates(const bpf_object* object) {
 bpf_program* find_program(const bpf_object* object, std::string_view name) {
   std::vector<std::string> present;
   for (bpf_program* program : programs_of(object)) {
+    if (is_kit_bookkeeping(bpf_program__name(program))) continue;
     if (present.emplace_back(bpf_program__name(program)) == name) return program;
   }
   throw no_such_part("handler", name, std::move(present));

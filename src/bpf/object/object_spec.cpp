@@ -219,6 +219,7 @@ ObjectSpec& ObjectSpec::keep_only(std::span<const std::string> handlers) {
   std::vector<bpf_program*> kept;
   for (const std::string& name : handlers) kept.push_back(detail::find_program(object, name));
   for (bpf_program* program : detail::programs_of(object)) {
+    if (detail::is_kit_bookkeeping(bpf_program__name(program))) continue;
     bpf_program__set_autoload(program, std::find(kept.begin(), kept.end(), program) != kept.end());
   }
   return *this;

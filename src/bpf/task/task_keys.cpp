@@ -1,6 +1,5 @@
 #include "bpf/task/task_keys.hpp"
 
-#include <sys/stat.h>
 #include <perfhook/error.hpp>
 
 #include <algorithm>
@@ -8,12 +7,12 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "sys/tasks.hpp"
 
 namespace perfhook::bpf {
 namespace {
 
 constexpr std::array<std::string_view, 5> task_field_names{"pid", "tid", "cpu", "comm", "cgroup"};
-constexpr uint32_t initial_pid_namespace_inode = 0xEFFFFFFC;  // PROC_PID_INIT_INO
 
 constexpr uint32_t task_field_bit(TaskField field) { return 1U << static_cast<unsigned>(field); }
 static_assert(task_field_bit(TaskField::pid) == PERFHOOK_BY_PID &&
@@ -21,13 +20,6 @@ static_assert(task_field_bit(TaskField::pid) == PERFHOOK_BY_PID &&
               task_field_bit(TaskField::cpu) == PERFHOOK_BY_CPU &&
               task_field_bit(TaskField::comm) == PERFHOOK_BY_COMM &&
               task_field_bit(TaskField::cgroup) == PERFHOOK_BY_CGROUP);
-
-// A kernel without pid namespaces has no such file.
-uint32_t own_pid_namespace_inode() {
-  struct stat status {};
-  return ::stat("/proc/self/ns/pid", &status) == 0 ? static_cast<uint32_t>(status.st_ino)
-                                                   : initial_pid_namespace_inode;
-}
 
 }  // namespace
 
@@ -45,7 +37,7 @@ std::optional<TaskField> find_task_field(std::string_view name) noexcept {
 namespace detail {
 
 TaskKeys::TaskKeys(std::vector<TaskField> fields)
-    : fields_(std::move(fields)), pid_namespace_(own_pid_namespace_inode()) {
+    : fields_(std::move(fields)), pid_namespace_(sys::own_pid_namespace()) {
   for (const TaskField field : fields_) {
     if (std::count(fields_.begin(), fields_.end(), field) == 1) continue;
     throw Error(ErrorKind::invalid_argument,
@@ -60,7 +52,7 @@ bool TaskKeys::has(TaskField field) const noexcept {
 }
 
 bool TaskKeys::translates_ids() const noexcept {
-  return pid_namespace_ != initial_pid_namespace_inode;
+  return pid_namespace_ != sys::initial_pid_namespace;
 }
 
 void TaskKeys::configure(ObjectSpec& spec) const {

@@ -1,0 +1,74 @@
+// The kernel's description of a task, as far as the kit reads it. Nothing here is for handlers to
+// use directly. libbpf finds each field in the running kernel's BTF, and ignores the "___perfhook"
+// that keeps these names apart from those of vmlinux.h.
+#pragma once
+
+#include <perfhook/state.bpf.h>
+
+#include <bpf/bpf_core_read.h>
+
+#define PERFHOOK_INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+#define PERFHOOK_PID_LEVELS 33
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common___perfhook {
+  unsigned int inum;
+};
+
+struct pid_namespace___perfhook {
+  struct ns_common___perfhook ns;
+};
+
+struct upid___perfhook {
+  int nr;
+  struct pid_namespace___perfhook* ns;
+};
+
+struct pid___perfhook {
+  unsigned int level;
+  struct upid___perfhook numbers[1];
+};
+
+struct mm_struct___perfhook {
+  unsigned long exec_vm;
+  unsigned long start_code;
+  unsigned long start_stack;
+};
+
+struct task_struct___perfhook {
+  void* stack;
+  unsigned int flags;
+  struct mm_struct___perfhook* mm;
+  struct task_struct___perfhook* group_leader;
+  struct pid___perfhook* thread_pid;
+  __u64 start_time;
+  __u64 self_exec_id;
+};
+
+struct pt_regs___perfhook {
+  unsigned long sp;
+};
+
+#pragma clang attribute pop
+
+enum bpf_func_id___perfhook { BPF_FUNC_task_pt_regs___perfhook };
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+static __always_inline struct task_struct___perfhook* perfhook_running_task(void) {
+  return (struct task_struct___perfhook*)bpf_get_current_task();
+}
+
+// A task has one id for its own pid namespace and one for each above it. This gives that for the
+// namespace with this inode number, which is not the initial one, or 0.
+static __always_inline __u32 perfhook_id_in(struct pid___perfhook* ids, __u32 pid_namespace) {
+  const __u32 deepest = BPF_CORE_READ(ids, level);
+  for (__u32 level = 1; level < PERFHOOK_PID_LEVELS && level <= deepest; ++level) {
+    struct upid___perfhook* id =
+        (void*)ids + __builtin_preserve_field_info(ids->numbers, BPF_FIELD_BYTE_OFFSET) +
+        level * bpf_core_type_size(struct upid___perfhook);
+    if (BPF_CORE_READ(id, ns, ns.inum) == pid_namespace) return BPF_CORE_READ(id, nr);
+  }
+  return 0;
+}

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/loss.hpp>
+#include <perfhook/symbols/symbolizer.hpp>
+#include <perfhook/target.hpp>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace perfhook::bpf {
+
+/// A handler's `struct perfhook_stack_id`. Two ids can stand for the same frames, as those of two
+/// processes do.
+struct StackId {
+  std::array<uint64_t, 2> words{};
+
+  /// Whether the handler counted the stack as lost.
+  [[nodiscard]] bool is_lost() const noexcept { return *this == StackId{}; }
+  bool operator==(const StackId&) const = default;
+};
+
+/// One stack, placed in the files that its process had mapped at the time.
+class CapturedStack {
+ public:
+  /// 0 for the idle task, and for a process outside the caller's pid namespace.
+  [[nodiscard]] int pid() const noexcept { return pid_; }
+  /// Root first: user frames, then kernel ones. Either half may be absent. A caller's location
+  /// lies within its call instruction.
+  [[nodiscard]] std::span<const symbols::Location> frames() const noexcept { return frames_; }
+  /// Whether frames are missing at the root, because of the depth or a walk that broke off.
+  [[nodiscard]] bool is_cut() const noexcept { return is_cut_; }
+
+ private:
+  friend class StackReader;
+  std::vector<symbols::Location> frames_;
+  int pid_ = 0;
+  bool is_cut_ = false;
+};
+
+struct StackOptions {
+  /// The most user frames in a stack, from 1 to 1,024. Up to 127 kernel frames come on top.
+  uint32_t depth = 512;
+  symbols::SymbolizerOptions symbols;
+};
+
+/// The reader of <perfhook/stacks.bpf.h>. It follows the target's mappings, so that names outlive
+/// its processes. Make it before attaching, keep one for an object, and use it from one thread at
+/// a time.
+///
+///     StackReader stacks{object, target};
+///     auto attached = Kprobe{"vfs_read"}.target(target).attach(object);
+///     while (running) stacks.poll(100ms);
+///     for (const auto& [id, hits] : object.sums<StackId>("hits").drain())
+///       if (const CapturedStack* stack = stacks.find(id))
+///         use(stacks.symbolize(stack->frames()), hits);
+class StackReader {
+ public:
+  /// `target` must hold every task in which the handlers run.
+  StackReader(const Object& object, const Target& target, const StackOptions& options = {});
+  StackReader(StackReader&& other) noexcept;
+  StackReader& operator=(StackReader&& other) noexcept;
+  ~StackReader();
+
+  /// Takes in new stacks and mappings, after waiting up to `timeout` for some. Call it when fd()
+  /// is readable, and about ten times a second. It gives the number of stacks that were met for
+  /// the first time since forget_unused().
+  size_t poll(std::chrono::milliseconds timeout);
+  /// It stays owned by the reader.
+  [[nodiscard]] int fd() const;
+  /// Follows CPUs that have come online, and frees what exited processes left. Call it about once
+  /// a second.
+  void refresh();
+
+  /// Null for a lost stack or an unknown id. The result is valid until forget_unused().
+  [[nodiscard]] const CapturedStack* find(const StackId& id);
+  /// One result for each location.
+  [[nodiscard]] std::vector<symbols::Symbol> symbolize(
+      std::span<const symbols::Location> locations);
+  /// Keeps memory flat on a long run. Call it after each drain of all the aggregates that hold
+  /// ids: it drops the stacks that no handler has met since the last call but one.
+  void forget_unused();
+
+  /// The reader's own: ring_lost counts dropped notices of mappings. Object::loss() has stack_lost.
+  [[nodiscard]] Loss loss() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Impl;
+  [[nodiscard]] Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,220 @@
+#include <perfhook/bpf/stack_reader.hpp>
+#include <perfhook/bpf/stream.hpp>
+#include <perfhook/error.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "bpf/kit/declarations.hpp"
+#include "bpf/stacks/mapping_follower.hpp"
+#include "bpf/stacks/stack_record.hpp"
+#include "sys/bpf_link.hpp"
+#include "sys/poller.hpp"
+#include "sys/tasks.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using namespace std::chrono_literals;
+using perfhook::detail::concat;
+using symbols::Location;
+
+// A stack is in its ring microseconds after its time was taken, unless a virtual CPU stalls.
+constexpr auto longest_stack_delay = 1s;
+
+struct RawStack {
+  detail::StackHeader header;
+  std::vector<uint64_t> addresses;
+};
+
+struct StackIdHash {
+  size_t operator()(const StackId& id) const noexcept { return id.words[0]; }
+};
+
+Global<detail::StackSettings> stack_settings_of(const Object& object, const StackOptions& options) {
+  if (options.depth == 0 || options.depth > detail::most_user_frames) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("cannot take stacks with a depth of ", options.depth),
+                concat("give a depth from 1 to ", detail::most_user_frames));
+  }
+  if (!detail::kit_kind_of(object.native(), detail::stack_ring_name)) {
+    throw Error(ErrorKind::invalid_argument, "the object takes no stacks",
+                "include <perfhook/stacks.bpf.h> in its source, and call perfhook_stack()");
+  }
+  return object.global<detail::StackSettings>("perfhook_stack_settings");
+}
+
+RawStack parse_raw_stack(std::span<const std::byte> record) {
+  RawStack raw{};
+  if (record.size() >= sizeof raw.header)
+    std::memcpy(&raw.header, record.data(), sizeof raw.header);
+  if (record.size() != sizeof raw.header + raw.header.frames * sizeof(uint64_t) ||
+      raw.header.frames == 0 || raw.header.kernel_frames > raw.header.frames) {
+    throw Error(ErrorKind::invalid_argument, "a stack is not as the kit sends it",
+                "compile the object against the kit of this perfhook");
+  }
+  raw.addresses.resize(raw.header.frames);
+  std::memcpy(raw.addresses.data(), &record[sizeof raw.header], record.size() - sizeof raw.header);
+  return raw;
+}
+
+// A precise event's chain has markers such as PERF_CONTEXT_KERNEL among its addresses.
+bool is_chain_marker(uint64_t address) { return address >= static_cast<uint64_t>(-4095); }
+
+}  // namespace
+
+struct StackReader::Impl {
+  struct Known {
+    CapturedStack stack;
+    uint64_t last_generation = 0;
+  };
+
+  Impl(const Object& object, const Target& target, const StackOptions& options)
+      : shared_settings(stack_settings_of(object, options)),
+        settings{options.depth, sys::own_pid_namespace(), shared_settings.get().generation + 1},
+        symbolizer(options.symbols),
+        mappings(target, symbolizer),
+        ring(object, detail::stack_ring_name) {
+    shared_settings.set(settings);
+    const bpf_program* watcher =
+        bpf_object__find_program_by_name(object.native(), "stacks__perfhook_watch");
+    if (watcher != nullptr) {
+      layout_watch = sys::link_raw_tracepoint(bpf_program__fd(watcher), "vm_unmapped_area");
+    }
+    poller.add(ring.fd());
+    poller.add(mappings.fd());
+    if (target.kind() == Target::Kind::process && !target.starts_at_exec()) {
+      mappings.require(target.id());
+    }
+  }
+
+  // Stacks are read first: the notice of every mapping that they lie in is older, and so is there.
+  size_t take_in() {
+    const symbols::Timestamp start = std::chrono::steady_clock::now().time_since_epoch();
+    std::vector<RawStack> arrived;
+    size_t records = ring.poll(0ms, [&](std::span<const std::byte> record) {
+      RawStack raw = parse_raw_stack(record);
+      const auto [entry, is_new] = stacks.try_emplace(raw.header.id);
+      if (entry->second.last_generation != settings.generation) ++met;
+      entry->second.last_generation = settings.generation;
+      if (is_new) arrived.push_back(std::move(raw));
+    });
+    records += mappings.catch_up();
+    for (RawStack& raw : arrived) stacks[raw.header.id].stack = place(raw);
+    complete_until = start - longest_stack_delay;
+    return records;
+  }
+
+  CapturedStack place(RawStack& raw) {
+    CapturedStack stack;
+    stack.pid_ = static_cast<int>(raw.header.pid);
+    stack.is_cut_ = raw.header.is_cut != 0;
+    const auto kernel = std::span(raw.addresses).first(raw.header.kernel_frames);
+    const auto user = std::span(raw.addresses).subspan(raw.header.kernel_frames);
+    // A return address may be the first of the next function, or belong to the next line.
+    for (const auto half : {kernel, user}) {
+      for (size_t i = 1; i < half.size(); ++i) --half[i];
+    }
+
+    if (!user.empty()) mappings.require(stack.pid_);
+    std::vector<Location>& frames = stack.frames_;
+    frames = symbolizer.locate(stack.pid_, user, symbols::Timestamp{raw.header.time});
+    // A walk through code without frame pointers can take any data for a return address.
+    while (frames.size() > 1 && frames.front().is_mapped() && !frames.back().is_mapped()) {
+      frames.pop_back();
+      stack.is_cut_ = true;
+    }
+    std::reverse(frames.begin(), frames.end());
+    frames.reserve(frames.size() + kernel.size());
+    for (auto address = kernel.rbegin(); address != kernel.rend(); ++address) {
+      if (!is_chain_marker(*address)) frames.push_back(Location::in_kernel(*address));
+    }
+    if (!kernel.empty() && !first_kernel_frame) first_kernel_frame = Location::in_kernel(kernel[0]);
+    return stack;
+  }
+
+  Global<detail::StackSettings> shared_settings;
+  detail::StackSettings settings;
+  symbols::Symbolizer symbolizer;
+  detail::MappingFollower mappings;
+  RawStream ring;
+  sys::Fd layout_watch;
+  sys::Poller poller;
+  std::unordered_map<StackId, Known, StackIdHash> stacks;
+  size_t met = 0;
+  symbols::Timestamp complete_until{};
+  std::optional<Location> first_kernel_frame;
+  bool has_kernel_names = false;
+};
+
+StackReader::StackReader(const Object& object, const Target& target, const StackOptions& options)
+    : impl_(std::make_unique<Impl>(object, target, options)) {}
+StackReader::StackReader(StackReader&& other) noexcept = default;
+StackReader& StackReader::operator=(StackReader&& other) noexcept = default;
+StackReader::~StackReader() = default;
+
+StackReader::Impl& StackReader::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this StackReader has been moved from",
+              "use the one that it was moved to");
+}
+
+size_t StackReader::poll(std::chrono::milliseconds timeout) {
+  Impl& self = impl();
+  self.poller.wait_and_drain(timeout, [&] { return self.take_in(); });
+  // Reading the kernel's names takes tens of milliseconds, which are better spent during the run.
+  if (self.first_kernel_frame && !std::exchange(self.has_kernel_names, true)) {
+    static_cast<void>(symbolize({&*self.first_kernel_frame, 1}));
+  }
+  return std::exchange(self.met, 0);
+}
+
+int StackReader::fd() const { return impl().poller.fd(); }
+
+void StackReader::refresh() {
+  Impl& self = impl();
+  self.mappings.refresh();
+  self.symbolizer.forget_before(self.complete_until);
+}
+
+const CapturedStack* StackReader::find(const StackId& id) {
+  Impl& self = impl();
+  if (id.is_lost()) return nullptr;
+  if (!self.stacks.contains(id)) self.take_in();
+  const auto found = self.stacks.find(id);
+  return found == self.stacks.end() ? nullptr : &found->second.stack;
+}
+
+std::vector<symbols::Symbol> StackReader::symbolize(std::span<const Location> locations) {
+  return impl().symbolizer.symbolize(locations);
+}
+
+void StackReader::forget_unused() {
+  Impl& self = impl();
+  // Handlers have counted since the drain, and one of them may have begun a generation earlier.
+  constexpr uint64_t generations_kept = 2;
+  std::erase_if(self.stacks, [&](const auto& entry) {
+    return entry.second.last_generation + generations_kept <= self.settings.generation;
+  });
+  ++self.settings.generation;
+  self.shared_settings.set(self.settings);
+}
+
+Loss StackReader::loss() const { return impl().mappings.loss(); }
+
+std::vector<std::string> StackReader::notes() const {
+  const Impl& self = impl();
+  std::vector<std::string> notes = self.mappings.notes();
+  for (std::string& note : self.symbolizer.notes()) notes.push_back(std::move(note));
+  if (!self.layout_watch) {
+    notes.emplace_back(
+        "The tracepoint vm_unmapped_area cannot be watched, so a library that takes the place of "
+        "another of the same size may be shown as that one.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,184 @@
+#include <perfhook/error.hpp>
+#include <perfhook/profile/profiler.hpp>
+
+#include <utility>
+
+#include "base/text.hpp"
+#include "profile/call_paths.hpp"
+#include "profile/sampling.hpp"
+
+namespace perfhook::profile {
+namespace {
+
+using perfhook::detail::concat;
+
+/// `struct path` of bpf/profile.bpf.c.
+struct PathKey {
+  bpf::StackId stack;
+  perfhook_comm comm;
+};
+
+std::optional<std::string> describe_cut_stacks(const Profile& profile, uint32_t depth) {
+  uint64_t samples = 0;
+  uint64_t cut = 0;
+  for (const Stack& stack : profile.stacks) {
+    samples += stack.samples;
+    cut += stack.cut ? stack.samples : 0;
+  }
+  if (cut == 0) return std::nullopt;
+  const uint64_t tenths = (cut * 1000 + samples / 2) / samples;
+  return concat(cut, " of ", samples, " stacks (", tenths / 10, '.', tenths % 10,
+                "%) do not reach their root and are marked ", cut_mark,
+                ": they pass through code without frame pointers, or are deeper than ", depth,
+                " frames.");
+}
+
+std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
+  const std::string start =
+      concat("No samples: in ", target.to_string(), ", ", quote(event.name()));
+  if (event.is_clock()) {
+    constexpr uint64_t second = 1'000'000'000;
+    const uint64_t period = rate.is_frequency() ? second / rate.value() : rate.value();
+    return concat(start, " never completed a period of ", period / 1000,
+                  " microseconds. The target was asleep or too brief; sample more often or for "
+                  "longer.");
+  }
+  if (rate.is_frequency() || rate.value() == 1) {
+    return start + " did not occur. The target may have been asleep or too brief.";
+  }
+  return concat(start, " never completed a period of ", rate.value(),
+                "; give a shorter one, or sample for longer.");
+}
+
+}  // namespace
+
+struct Profiler::Impl {
+  explicit Impl(ProfilerOptions asked)
+      : options(std::move(asked)),
+        object(detail::load_profile_handlers(options)),
+        path_sums(object.sums<PathKey, perfhook_path_totals>("paths")),
+        unsampled(object.sums<perfhook_comm, perfhook_increases>("unsampled")),
+        samples_taken(object.global<uint64_t>("samples_taken")),
+        stacks(object, options.target, options.stacks),
+        sampling(object, options) {}
+
+  void add_paths(const bpf::Sums<PathKey, perfhook_path_totals>::Entries& entries) {
+    for (const auto& [key, totals] : entries) {
+      const bpf::CapturedStack* stack = stacks.find(key.stack);
+      if (stack == nullptr && !key.stack.is_lost()) unknown_stacks += totals.samples;
+      paths.add(key.comm, stack, totals);
+    }
+  }
+
+  void drain() {
+    add_paths(path_sums.drain());
+    stacks.forget_unused();
+    stacks_since_drain = 0;
+    if (options.with.empty()) return;
+    for (const auto& [comm, with] : unsampled.drain()) paths.add_unsampled(comm, with);
+  }
+
+  // With the handlers stopped, there is none to wait for.
+  void take_the_rest() {
+    add_paths(path_sums.peek());
+    if (options.with.empty()) return;
+    for (const auto& [comm, with] : unsampled.peek()) paths.add_unsampled(comm, with);
+    for (const auto& [task, rest] : object.map<uint64_t, perfhook_carried>("carried").snapshot()) {
+      paths.add_unsampled(rest.comm, rest.with);
+    }
+  }
+
+  ProfilerOptions options;
+  bpf::Object object;
+  bpf::Sums<PathKey, perfhook_path_totals> path_sums;
+  bpf::Sums<perfhook_comm, perfhook_increases> unsampled;
+  bpf::Global<uint64_t> samples_taken;
+  bpf::StackReader stacks;
+  detail::Sampling sampling;
+
+  detail::CallPaths paths;
+  size_t stacks_since_drain = 0;
+  uint64_t unknown_stacks = 0;
+  Loss loss_read;
+  std::chrono::steady_clock::time_point interval_start = std::chrono::steady_clock::now();
+  std::optional<std::chrono::steady_clock::time_point> stop_time;
+};
+
+Profiler::Profiler(const ProfilerOptions& options) : impl_(std::make_unique<Impl>(options)) {}
+Profiler::Profiler(Profiler&& other) noexcept = default;
+Profiler& Profiler::operator=(Profiler&& other) noexcept = default;
+Profiler::~Profiler() = default;
+
+Profiler::Impl& Profiler::impl() const {
+  if (impl_) return *impl_;
+  throw Error(ErrorKind::invalid_argument, "this Profiler has been moved from",
+              "use the one that it was moved to");
+}
+
+void Profiler::poll(std::chrono::milliseconds timeout) {
+  Impl& self = impl();
+  self.stacks_since_drain += self.stacks.poll(timeout);
+  if (!self.stop_time && self.stacks_since_drain >= self.options.max_stacks / 4) self.drain();
+}
+
+int Profiler::fd() const { return impl().stacks.fd(); }
+
+void Profiler::refresh() {
+  impl().stacks.refresh();
+  impl().sampling.refresh();
+}
+
+void Profiler::stop() {
+  Impl& self = impl();
+  if (self.stop_time) return;
+  self.sampling.stop();
+  self.stop_time = std::chrono::steady_clock::now();
+  self.take_the_rest();
+}
+
+Profile Profiler::read() {
+  Impl& self = impl();
+  const auto now = std::chrono::steady_clock::now();
+  const auto end = self.stop_time.value_or(now);
+  Profile profile{.event = event().name(),
+                  .weight_is_time = event().is_clock(),
+                  .rate = self.sampling.rate(),
+                  .start = std::chrono::system_clock::now() - (now - self.interval_start),
+                  .duration = end - self.interval_start};
+  for (const Event& event : self.options.with) profile.with_events.push_back(event.name());
+  if (!self.stop_time) self.drain();
+  self.interval_start = end;
+  std::exchange(self.paths, {}).move_into(profile, self.stacks);
+
+  const Loss total = loss();
+  profile.loss = total - std::exchange(self.loss_read, total);
+  profile.notes = notes();
+  if (auto note = describe_cut_stacks(profile, self.options.stacks.depth)) {
+    profile.notes.push_back(std::move(*note));
+  }
+  return profile;
+}
+
+const Event& Profiler::event() const { return impl().sampling.event(); }
+
+uint64_t Profiler::samples() const { return impl().samples_taken.get(); }
+
+Loss Profiler::loss() {
+  Impl& self = impl();
+  Loss loss = self.object.loss();
+  loss += self.sampling.loss();
+  loss += self.stacks.loss();
+  return loss.add(Loss::Kind::stack_lost, self.unknown_stacks);
+}
+
+std::vector<std::string> Profiler::notes() const {
+  const Impl& self = impl();
+  std::vector<std::string> notes = self.sampling.notes();
+  for (std::string& note : self.stacks.notes()) notes.push_back(std::move(note));
+  if (self.stop_time && samples() == 0) {
+    notes.push_back(explain_no_samples(event(), self.sampling.rate(), self.options.target));
+  }
+  return notes;
+}
+
+}  // namespace perfhook::profile

@@ -1,0 +1,169 @@
+#include "profile/sampling.hpp"
+
+#include <perfhook/bpf/perf_event.hpp>
+#include <perfhook/bpf/tracepoint.hpp>
+#include <perfhook/error.hpp>
+
+#include <profile.skel.h>
+#include <set>
+
+#include "../../bpf/profile.h"
+#include "base/text.hpp"
+#include "perf/attr.hpp"
+#include "sys/file.hpp"
+
+namespace perfhook::profile::detail {
+namespace {
+
+using perfhook::detail::concat;
+
+// Not a round number, so that it does not keep step with the target's own timers.
+constexpr uint64_t usual_frequency = 999;
+constexpr uint32_t least_stack_room = 16;
+constexpr uint32_t most_stack_room = 4U << 20;
+constexpr uint32_t threads_with_increases = 16'384;
+constexpr uint32_t names_of_exited_threads = 4'096;
+
+bool samples_a_tracepoint(const ProfilerOptions& options) {
+  return options.event && options.event->kind() == EventKind::tracepoint;
+}
+
+Rate choose_profile_rate(const ProfilerOptions& options, std::vector<std::string>& notes) {
+  if (options.event && (options.rate || options.event->rate())) {
+    return perfhook::detail::choose_rate(*options.event, options.rate);
+  }
+  if (options.rate) return *options.rate;
+  if (samples_a_tracepoint(options)) return Rate::period(1);
+  const auto cap = sys::read_number("/proc/sys/kernel/perf_event_max_sample_rate");
+  if (!cap || *cap < 1 || static_cast<uint64_t>(*cap) >= usual_frequency) {
+    return Rate::frequency(usual_frequency);
+  }
+  notes.push_back(concat("Sampling at ", *cap, " Hz rather than ", usual_frequency,
+                         ", since the sysctl kernel.perf_event_max_sample_rate allows no more."));
+  return Rate::frequency(*cap);
+}
+
+void check_profile_options(const ProfilerOptions& options) {
+  const auto refuse = [](const std::string& message, const std::string& hint) {
+    throw Error(ErrorKind::invalid_argument, message, hint);
+  };
+  if (options.max_stacks < least_stack_room || options.max_stacks > most_stack_room) {
+    refuse(concat("cannot make room for ", options.max_stacks, " stacks"),
+           concat("give from ", least_stack_room, " to ", most_stack_room));
+  }
+  if (options.with.size() > PERFHOOK_MOST_WITH) {
+    refuse(concat("cannot read ", options.with.size(), " events beside each sample"),
+           concat("name up to ", PERFHOOK_MOST_WITH));
+  }
+  std::set<std::string> names{"samples", "weight"};
+  for (const Event& event : options.with) {
+    if (names.insert(event.name()).second) continue;
+    refuse("a profile would have two totals called " + quote(event.name()),
+           "leave one out, or give it a term such as /name=again/");
+  }
+  if (!samples_a_tracepoint(options)) return;
+  const std::string& name = options.event->name();
+  if (perfhook::detail::split(name, ':').size() != 2 || name.find('/') != std::string::npos) {
+    refuse("cannot profile tracepoint " + quote(name) + " with terms or modifiers",
+           "write it as CATEGORY:NAME, and give the period apart");
+  }
+  if ((options.rate && options.rate->is_frequency()) || !options.with.empty()) {
+    refuse("tracepoint " + quote(name) + " cannot be profiled at a frequency or with other events",
+           "give a period, and no further event");
+  }
+}
+
+}  // namespace
+
+bpf::Object load_profile_handlers(const ProfilerOptions& options) {
+  check_profile_options(options);
+  auto spec = bpf::ObjectSpec::from_skeleton<profile_bpf>("the profiler");
+  spec.set_capacity("paths", options.max_stacks);
+  std::vector<std::string> handlers{samples_a_tracepoint(options) ? "on_hit" : "on_overflow"};
+  if (samples_a_tracepoint(options) && options.rate) {
+    spec.set("hits_per_sample", options.rate->value());
+  }
+  if (!options.with.empty()) {
+    spec.set("counters_in_use", options.with.size())
+        .set_capacity("carried", threads_with_increases)
+        .set_capacity("unsampled", names_of_exited_threads);
+    handlers.insert(handlers.end(), {"carry_slice", "drop_slice"});
+  }
+  return spec.keep_only(handlers).load();
+}
+
+Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
+    : event_(options.event.value_or(events::cycles())),
+      rate_(choose_profile_rate(options, notes_)),
+      has_members_(!options.with.empty()) {
+  try {
+    attach_to_event(object, options);
+  } catch (const Error& error) {
+    if (options.event || error.kind() != ErrorKind::not_supported) throw;
+    event_ = events::cpu_clock();
+    attach_to_event(object, options);
+    notes_.push_back(concat("Sampling cpu-clock, as this machine cannot sample cycles",
+                            rate_.is_frequency() ? "." : "; the period is in nanoseconds."));
+  }
+  if (has_members_) attach_to_switches(object, options.target);
+}
+
+void Sampling::attach_to_event(const bpf::Object& object, const ProfilerOptions& options) {
+  if (samples_a_tracepoint(options)) {
+    const auto parts = perfhook::detail::split(event_.name(), ':');
+    bpf::Tracepoint hook{std::string(parts[0]), std::string(parts[1])};
+    return attachments_.push_back(hook.target(options.target).attach(object));
+  }
+  bpf::PerfEvent hook;
+  hook.event(event_).target(options.target);
+  if (!event_.rate()) {
+    rate_.is_frequency() ? hook.sample_frequency(rate_.value()) : hook.sample_period(rate_.value());
+  }
+  for (size_t i = 0; i < options.with.size(); ++i) hook.member(options.with[i], concat("with_", i));
+  attachments_.push_back(hook.attach(object));
+}
+
+// A tracepoint calls its handlers in the order in which they were attached.
+void Sampling::attach_to_switches(const bpf::Object& object, const Target& target) {
+  const Target all = target.cpus() ? Target::system().on_cpus(*target.cpus()) : Target::system();
+  // Without a gate, the counters themselves run only for the target.
+  const bool counts_others = attachments_.front().is_gated();
+  const auto attach = [&](const char* tracepoint, const char* handler, const Target& tasks) {
+    attachments_.push_back(
+        bpf::RawTracepoint{tracepoint}.handler(handler).target(tasks).attach(object));
+  };
+  attach("sched_switch", "carry_slice", counts_others ? target : all);
+  if (!counts_others) return;
+  attach("sched_switch", "drop_slice", all);
+  // An exec renames its task, which keeps what came before out of a launched command's totals.
+  if (!target.starts_at_exec()) return;
+  attach("task_rename", "carry_slice", target);
+  attach("task_rename", "drop_slice", all);
+}
+
+void Sampling::refresh() {
+  for (bpf::Attachment& attachment : attachments_) attachment.refresh();
+}
+
+// The counters stop first, so that no other task's increase is left for the target's next switch.
+void Sampling::stop() {
+  for (bpf::Attachment& attachment : attachments_) attachment.disable();
+}
+
+Loss Sampling::loss() {
+  Loss loss;
+  for (bpf::Attachment& attachment : attachments_) loss += attachment.hook_loss();
+  return loss;
+}
+
+std::vector<std::string> Sampling::notes() const {
+  std::vector<std::string> notes = notes_;
+  for (std::string& note : attachments_.front().notes()) {
+    // It warns of other tasks' work in the members' counts, which is taken out here.
+    if (has_members_ && note.starts_with("The events count on each CPU")) continue;
+    notes.push_back(std::move(note));
+  }
+  return notes;
+}
+
+}  // namespace perfhook::profile::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <perfhook/bpf/attachment.hpp>
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/profile/profiler.hpp>
+
+#include <string>
+#include <vector>
+
+namespace perfhook::profile::detail {
+
+/// Checks the options, and loads those handlers of bpf/profile.bpf.c that they need.
+bpf::Object load_profile_handlers(const ProfilerOptions& options);
+
+/// Those handlers, attached to the event and at the rate that the options come to.
+class Sampling {
+ public:
+  Sampling(const bpf::Object& object, const ProfilerOptions& options);
+
+  [[nodiscard]] const Event& event() const noexcept { return event_; }
+  [[nodiscard]] Rate rate() const noexcept { return rate_; }
+
+  void refresh();
+  void stop();
+  /// What was lost before a handler ran.
+  [[nodiscard]] Loss loss();
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  void attach_to_event(const bpf::Object& object, const ProfilerOptions& options);
+  void attach_to_switches(const bpf::Object& object, const Target& target);
+
+  std::vector<std::string> notes_;
+  Event event_;
+  Rate rate_;
+  bool has_members_;
+  /// The sampled event's comes first.
+  std::vector<bpf::Attachment> attachments_;
+};
+
+}  // namespace perfhook::profile::detail

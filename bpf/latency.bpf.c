@@ -20,7 +20,7 @@ const volatile __u64 stack_reach = 0;
 
 __u64 unreturned_calls = 0;
 __u64 too_deep_calls = 0;
-// Calls during which a counter could not be read.
+// Calls during which a counter could not be read, or a context switch was not seen.
 __u64 uncounted_calls = 0;
 
 // Unlike a thread's id, its task_struct stays the same through exec, and differs among idle tasks.
@@ -39,6 +39,7 @@ struct call {
   // The rest is the thread's own state. It is kept at level 0, so that most calls take one entry.
   __u64 depth;
   __u64 switches;
+  __u64 is_off_cpu;
   __u64 failures;
   // While the thread runs, this plus its CPU's counter rises only with the thread's own events.
   struct perfhook_call_counts offsets;
@@ -84,6 +85,13 @@ static __always_inline __u64 read_counter(__u32 counter, __u64* failures) {
   return reading;
 }
 
+// Some kernels now and then switch tasks without the tracepoint, which leaves the offsets useless.
+static __always_inline void expect_off_cpu(struct call* thread, const __u64 before,
+                                           const __u64 after) {
+  perfhook_atomic_add(&thread->failures, PERFHOOK_ONCE(thread->is_off_cpu) ^ before);
+  PERFHOOK_ONCE(thread->is_off_cpu) = after;
+}
+
 // A uprobe's handler can be preempted between reading a counter and its offset, and then tries
 // again.
 static __always_inline void read_thread_counts(struct call* thread,
@@ -93,6 +101,7 @@ static __always_inline void read_thread_counts(struct call* thread,
     for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
       counts->values[i] = read_counter(i, &thread->failures) + thread->offsets.values[i];
     }
+    expect_off_cpu(thread, false, false);
     asm volatile("" : : : "memory");
     if (PERFHOOK_ONCE(thread->switches) == switches) return;
   }
@@ -212,17 +221,18 @@ int forget_thread(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-static __always_inline void shift_offsets(struct call* thread, const __s64 sign) {
+static __always_inline void shift_offsets(struct call* thread, const bool leaves) {
   if (!thread) return;
+  expect_off_cpu(thread, !leaves, leaves);
   ++thread->switches;
   for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
-    thread->offsets.values[i] += sign * read_counter(i, &thread->failures);
+    thread->offsets.values[i] += (leaves ? 1 : -1) * read_counter(i, &thread->failures);
   }
 }
 
 SEC("raw_tp/sched_switch")
 int switch_thread(struct bpf_raw_tracepoint_args* context) {
-  shift_offsets(call_at(context->args[1], 0), 1);
-  shift_offsets(call_at(context->args[2], 0), -1);
+  shift_offsets(call_at(context->args[1], 0), true);
+  shift_offsets(call_at(context->args[2], 0), false);
   return 0;
 }

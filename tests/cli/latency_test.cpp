@@ -155,7 +155,9 @@ TEST(LatencyLive, EventsInsideACallFollowItsThreadThroughSleepsAndMigrations) {
                     timed({"touch", "1", "wait", "touch", "10"}), timed({"touch", "1"}));
   EXPECT_EQ(calls_of(report).at("count"), 10);
   // The return probe's own page is faulted in once.
-  EXPECT_NEAR(calls_of(report).at("page-faults:u").as_double(), 1000, 1);
+  const double skipped = report.at("loss").at("handler_skipped").as_double();
+  EXPECT_LT(skipped, 10);
+  EXPECT_NEAR(calls_of(report).at("page-faults:u").as_double() + 100 * skipped, 1000, 1);
   EXPECT_TRUE(has_note(report, "measured on an empty function")) << report.to_string();
 }
 

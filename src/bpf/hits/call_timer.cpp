@@ -148,8 +148,8 @@ std::vector<std::string> CallTimer::notes() const {
   }
   if (object_.global<uint64_t>("uncounted_calls").get() != 0) {
     notes.emplace_back(
-        "A counter could not be read during some calls. They are timed, but their events are "
-        "missing from the totals.");
+        "During some calls a counter could not be read, or the kernel did not report a context "
+        "switch. They are timed, but their events are missing from the totals.");
   }
   return notes;
 }

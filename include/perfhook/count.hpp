@@ -22,7 +22,7 @@ class Count {
   [[nodiscard]] Count as_evicted() const noexcept;
 
   /// The events seen while it was on a counter.
-  [[nodiscard]] uint64_t raw() const noexcept { return raw_; }
+  uint64_t raw() const noexcept { return raw_; }
   /// The time for which it should have counted, summed over threads or CPUs. A thread's time
   /// passes only while the thread runs.
   [[nodiscard]] uint64_t enabled_ns() const noexcept { return enabled_ns_; }
@@ -30,9 +30,9 @@ class Count {
   [[nodiscard]] uint64_t running_ns() const noexcept { return running_ns_; }
   /// The estimate for all of enabled_ns(), which is raw() where coverage() is 1. Each thread or CPU
   /// is scaled by itself. Empty if the counter never ran, or was evicted.
-  [[nodiscard]] std::optional<uint64_t> scaled() const noexcept;
+  std::optional<uint64_t> scaled() const noexcept;
   /// running_ns() over enabled_ns(), from 0 to 1; 0 if it never ran.
-  [[nodiscard]] double coverage() const noexcept;
+  double coverage() const noexcept;
   /// Whether a pinned counter found no room on the PMU. The kernel then stops it and both of its
   /// times until the next enable(), so raw() is only a lower bound.
   [[nodiscard]] bool evicted() const noexcept { return evicted_; }

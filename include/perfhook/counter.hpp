@@ -16,12 +16,12 @@ struct perf_event_attr;
 namespace perfhook {
 
 struct CounterOptions {
-  Target target;
+  Target target{};
   /// Lets read_per_cpu() work for a thread or process, at the cost of descriptors for each CPU.
   /// Cgroups and the whole system are always counted per CPU.
   bool per_cpu = false;
   /// The last word on each event's attr, for bits that have no option. It must leave read_format.
-  std::function<void(perf_event_attr&)> adjust_attr;
+  std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
 /// Counts one event. It starts disabled, unless its target starts at an exec. Use it from one

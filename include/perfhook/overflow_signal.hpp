@@ -16,18 +16,18 @@ namespace perfhook {
 
 struct OverflowSignalOptions {
   /// SIGIO by default. Real-time signals queue, where others merge while one is pending.
-  std::optional<int> signal;
+  std::optional<int> signal{};
   /// After every N events, not only the first N.
   bool repeat = false;
   /// The thread whose events are counted.
-  Target target;
+  Target target{};
   /// The id of the thread that gets the signal, if not that one.
-  std::optional<int> receiver;
+  std::optional<int> receiver{};
   /// Has the kernel raise SIGTRAP in the counted thread before it runs on in user mode, with the
   /// address of a breakpoint in si_addr. It needs Linux 5.13.
   bool synchronous = false;
   /// The last word on the event's attr, for bits that have no option.
-  std::function<void(perf_event_attr&)> adjust_attr;
+  std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
 /// Sends a signal once a thread has caused so many events. The caller installs the handler, and

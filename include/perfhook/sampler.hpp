@@ -42,20 +42,20 @@ struct RecordKinds {
 };
 
 struct SamplerOptions {
-  Target target;
+  Target target{};
   /// Counted in one group with the sampled event, and read at each sample.
-  std::vector<Event> members;
-  SampleFields fields;
-  RecordKinds records;
+  std::vector<Event> members{};
+  SampleFields fields{};
+  RecordKinds records{};
   /// Bytes in each ring, rounded up to a power of two of at least a page. The default is 512 KiB,
   /// or less, with a note, where the limits on locked memory demand it.
-  std::optional<size_t> ring_size;
+  std::optional<size_t> ring_size{};
   /// Merges the CPUs' rings by time. A poll() that finds records then takes 1 ms longer.
   bool time_ordered = false;
   /// Wakes the reader when a ring is half full, which costs less than at every record.
   bool batch_wakeups = false;
   /// The last word on the sampled event's attr, for bits that have no option.
-  std::function<void(perf_event_attr&)> adjust_attr;
+  std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
 /// Takes a sample each time an event overflows. It starts disabled, unless its target starts at an

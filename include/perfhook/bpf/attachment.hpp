@@ -28,7 +28,7 @@ class [[nodiscard]] Attachment {
   void refresh();
 
   /// Everything lost so far: hook_loss() plus Object::loss().
-  [[nodiscard]] Loss loss();
+  Loss loss();
   /// What was lost before the handler ran. Add up these for attachments that share an Object.
   [[nodiscard]] Loss hook_loss();
   /// Remarks for the user on how the request was carried out.

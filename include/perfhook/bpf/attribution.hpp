@@ -16,7 +16,7 @@ namespace perfhook::bpf {
 struct AttributionOptions {
   Target target = Target::system();
   /// With none, all of the target is one share.
-  std::vector<TaskField> by;
+  std::vector<TaskField> by{};
   /// The most shares between two drains, up to 4,194,304. Each takes about 700 bytes in the kernel.
   uint64_t max_keys = 16'384;
 };

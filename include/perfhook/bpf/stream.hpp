@@ -30,7 +30,7 @@ auto decoding(Callback callback) {
 struct PerfBufferOptions {
   /// Bytes for each CPU, rounded up to a power of two of at least a page. The default is 512 KiB,
   /// or less, with a note, where the limits on locked memory demand it.
-  std::optional<size_t> ring_size;
+  std::optional<size_t> ring_size{};
 };
 
 /// Reads the records that handlers send through a ring buffer or perf buffer map, as bytes. Make it

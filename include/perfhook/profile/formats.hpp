@@ -31,8 +31,8 @@ struct FlameGraphOptions {
   /// Colour frames by the ratio of two events' totals, such as instructions over cycles. Each is
   /// the profile's event or one of its `with_events`; an empty denominator means the former.
   /// Without a numerator, the colours tell kernel from user code.
-  std::string ratio_numerator;
-  std::string ratio_denominator;
+  std::string ratio_numerator{};
+  std::string ratio_denominator{};
 };
 
 /// One SVG file, rooted at thread names, with zoom, search and tooltips. It loads nothing else.

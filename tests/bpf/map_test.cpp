@@ -170,5 +170,17 @@ TEST(Map, ShowsAMapWithoutTypesAsHex) {
   EXPECT_EQ(map.raw().rows(), (std::vector<Row>{{"0100000000000000ff00000000000000", "efbe"}}));
 }
 
+TEST(Map, KeepsTheCpusOfAMapWithoutTypesApart) {
+  REQUIRE_FEATURE("two-cpus");
+  const RawMap map = load_shapes().raw_map("untyped_cpus");
+  std::vector<std::byte> entry(map.entry_size());
+  entry[0] = std::byte{1};
+  entry[8] = std::byte{2};
+  map.set(std::array<std::byte, 4>{}, entry);
+  const Value by_cpu = map.rows().at(0).value;
+  EXPECT_EQ(by_cpu.at("0"), "0100000000000000");
+  EXPECT_EQ(by_cpu.at("1"), "0200000000000000");
+}
+
 }  // namespace
 }  // namespace perfhook::bpf

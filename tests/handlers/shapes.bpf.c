@@ -51,6 +51,13 @@ struct {
   __uint(max_entries, 4);
 } untyped SEC(".maps");
 
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(key_size, 4);
+  __uint(value_size, 8);
+  __uint(max_entries, 1);
+} untyped_cpus SEC(".maps");
+
 const volatile __u8 step = 1;
 const volatile __s16 offset = 0;
 const volatile bool verbose = false;

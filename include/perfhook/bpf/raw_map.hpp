@@ -47,7 +47,7 @@ class RawMap {
   /// `count` keys, and as many entry_size() values, valid during the call.
   using BatchVisitor = std::function<void(size_t count, Bytes keys, Bytes values)>;
   enum class CpuValues {
-    summed,  ///< Field by field, as Value adds.
+    summed,  ///< Field by field, as Value adds. Values without BTF have no sum, and stay apart.
     apart,   ///< A record by CPU number, without the offline CPUs that hold only zeroes.
   };
   struct Impl;

@@ -178,7 +178,8 @@ void RawMap::for_each_batch(const BatchVisitor& visit) const {
 }
 
 std::vector<Row> RawMap::rows(CpuValues cpu_values) const {
-  const bool is_apart = info().per_cpu && cpu_values == CpuValues::apart;
+  const bool is_apart =
+      info().per_cpu && (cpu_values == CpuValues::apart || value_type().is_opaque());
   const CpuSet online = is_apart ? CpuSet::online() : CpuSet{};
   const auto decode_entry = [&](Bytes entry) {
     if (is_apart) return values_by_cpu(value_type(), entry, cpus(), online);

@@ -55,7 +55,7 @@ MapReader::MapReader(const bpf::Object& object, const bpf::MapInfo& info, Option
              .measure = options.gauge ? Measure::gauge : Measure::counter,
              .layout = layout_of(info.kind),
              .shows_name = true} {
-  if (!(options.per_cpu && info.per_cpu)) {
+  if (!info.per_cpu || !(options.per_cpu || map_.value_type().is_opaque())) {
     blank_.specimen = {decode_zeroes(map_.key_type()), decode_zeroes(map_.value_type())};
   }
 }

@@ -176,6 +176,12 @@ class OpenDiagnosis {
                      "use a length of 1, 2, 4 or 8 and an address aligned to it; x86 cannot watch "
                      "reads alone");
     }
+    if (attr_.sample_period != 0 && attr_.type >= PERF_TYPE_MAX) {
+      return because(ErrorKind::not_supported,
+                     "its PMU rejects the event, its rate or one of its settings",
+                     "some PMUs, such as msr and power, only count: make it a member of a group "
+                     "that another event leads; or try it without modifiers");
+    }
     return because(ErrorKind::not_supported, "the kernel rejects this event or one of its settings",
                    "try it without modifiers; 'perfhook list' shows what this machine offers");
   }

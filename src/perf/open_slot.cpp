@@ -48,6 +48,18 @@ sys::Fd open_or_explain(const GroupRecipe& recipe, const Slot& slot, const Event
   throw explain_open_failure(failure);
 }
 
+// A child that inherits all of a thread's events may trade them with it at a context switch
+// (context_equiv). A leader that has gone to the child takes no member, and ends with that child.
+// One event that is not inherited prevents the trade. If it cannot open, the leader tells why.
+sys::Fd keep_events_on(int tid) {
+  perf_event_attr attr{};
+  attr.type = PERF_TYPE_SOFTWARE;
+  attr.config = PERF_COUNT_SW_DUMMY;
+  attr.disabled = 1;
+  attr.exclude_kernel = 1;
+  return sys::open_perf_event(attr, {.tid = tid});
+}
+
 void switch_event(const sys::Fd& fd, bool on) {
   if (!fd) return;
   const int errnum = sys::perf_ioctl(fd.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
@@ -61,6 +73,9 @@ std::optional<OpenSlot> OpenSlot::open(const GroupRecipe& recipe, const Slot& sl
   OpenSlot opened;
   opened.slot_ = slot;
   if (slot.tid == Slot::any) opened.cpu_incarnation_ = sys::cpu_incarnation(slot.cpu);
+  const bool may_fork_midway =
+      recipe.inherit && !recipe.enable_on_exec && recipe.requests.size() > 1;
+  const sys::Fd anchor = may_fork_midway ? keep_events_on(slot.tid) : sys::Fd{};
 
   for (size_t i = 0; i < recipe.requests.size(); ++i) {
     const EventRequest& request = recipe.requests[i];

@@ -30,7 +30,7 @@ bool is_in_user_namespace() {
 // The file reads "none [integrity] confidentiality".
 std::string lockdown_level() {
   const std::string levels = read_file("/sys/kernel/security/lockdown").value_or("");
-  for (const char* level : {"integrity", "confidentiality"}) {
+  for (const char* level : {"none", "integrity", "confidentiality"}) {
     if (levels.find(detail::concat('[', level, ']')) != std::string::npos) return level;
   }
   return {};
@@ -64,7 +64,7 @@ std::string Privilege::describe() const {
   }
   if (in_user_namespace) facts.emplace_back("a user namespace");
   if (seccomp) facts.emplace_back("a seccomp filter");
-  if (!lockdown.empty()) facts.push_back("lockdown at " + lockdown);
+  if (is_locked_down()) facts.push_back("lockdown at " + lockdown);
   return detail::join(facts);
 }
 
@@ -80,7 +80,11 @@ std::string Privilege::blame_policy() const {
     return "allow perf_event_open and bpf in the seccomp profile of this container or service";
   }
   if (lockdown == "confidentiality") return "boot with lockdown=integrity, or without lockdown";
-  return "a security module such as SELinux or AppArmor may forbid it: see the audit log";
+  return detail::concat(
+      "a security module such as SELinux or AppArmor may forbid it: see the audit log",
+      lockdown.empty() ? "; so may kernel lockdown: mount securityfs on /sys/kernel/security and "
+                         "read the file 'lockdown' there"
+                       : "");
 }
 
 }  // namespace perfhook::sys

@@ -18,10 +18,12 @@ struct Privilege {
   bool ipc_lock = false;
   bool in_user_namespace = false;
   bool seccomp = false;
-  /// "integrity" or "confidentiality"; empty if the kernel is not known to be locked down.
+  /// "none", "integrity" or "confidentiality"; empty where securityfs does not tell.
   std::string lockdown;
 
   static Privilege current();
+
+  [[nodiscard]] bool is_locked_down() const { return !lockdown.empty() && lockdown != "none"; }
 
   /// "perf_event_paranoid 2, no capabilities, a seccomp filter".
   [[nodiscard]] std::string describe() const;

@@ -126,6 +126,36 @@ TEST(EventSet, TellsAThreadFromAProcess) {
                "is a thread");
 }
 
+TEST(EventSetLive, KeepsAThreadThatForksWhileItsGroupIsHalfOpen) {
+  Process target{workload("pin 0 say ready wait repeat 20 [ fork [ ] join ] say forked wait")};
+  target.read_line();
+  bool has_forked = false;
+  const auto fork_once = [&](perf_event_attr&) {
+    if (std::exchange(has_forked, true)) return;
+    target.resume();
+    target.read_line();
+  };
+  const EventSet set{{{events::page_faults()}, {events::minor_faults(), std::nullopt, fork_once}},
+                     Target::process(target.pid())};
+  EXPECT_EQ(set.slots().size(), 1U);
+}
+
+// Users build with -Wextra, which warns of each field left out that has no initialiser.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+TEST(Options, TakeAnyOneFieldAndKeepTheCallingThreadAsTarget) {
+  EXPECT_EQ(CounterOptions{.per_cpu = true}.target, Target{});
+  EXPECT_EQ(SamplerOptions{.time_ordered = true}.target, Target{});
+  EXPECT_EQ(OverflowSignalOptions{.repeat = true}.target, Target{});
+}
+#pragma GCC diagnostic pop
+
+TEST(Diagnosis, SuspectsThatAPmuOnlyCountsWhenItRejectsARate) {
+  const perf_event_attr attr{.type = PERF_TYPE_MAX + 3, .sample_period = 1000};
+  EXPECT_ERROR(throw explain_open_failure({"msr/tsc/", attr, Target{}, -1, false, EINVAL}),
+               not_supported, "its rate", "only count");
+}
+
 TEST(Diagnosis, BlamesPolicyWhenThePrivilegesSuffice) {
   const auto refused_under = [](const sys::Privilege& held) {
     throw explain_open_failure({"cycles", {}, Target::system(), 0, false, EPERM}, {held});
@@ -135,6 +165,10 @@ TEST(Diagnosis, BlamesPolicyWhenThePrivilegesSuffice) {
   contained.seccomp = true;
   sys::Privilege locked = root;
   locked.lockdown = "confidentiality";
+  sys::Privilege unlocked = root;
+  unlocked.lockdown = "none";
+  EXPECT_ERROR(refused_under(root), not_permitted, "CAP_SYS_ADMIN", "mount securityfs");
+  EXPECT_EQ(unlocked.blame_policy().find("lockdown"), std::string::npos);
   EXPECT_ERROR(refused_under(contained), not_permitted, "a seccomp filter (EPERM)", "seccomp");
   EXPECT_ERROR(refused_under(locked), not_permitted, "lockdown at confidentiality", "lockdown=");
   EXPECT_ERROR(refused_under({.paranoid = 2, .in_user_namespace = true}), not_permitted,

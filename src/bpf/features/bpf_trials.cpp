@@ -82,13 +82,13 @@ std::string try_btf() {
 }
 
 std::string try_kernel_reads() {
-  const std::string lockdown = sys::Privilege::current().lockdown;
+  const sys::Privilege held = sys::Privilege::current();
   if (load_trial_program({copy_frame_pointer(BPF_REG_1), add_to_register(BPF_REG_1, -8),
                           set_register(BPF_REG_2, 8), set_register(BPF_REG_3, 0),
                           call_helper(BPF_FUNC_probe_read_kernel)},
                          BPF_PROG_TYPE_PERF_EVENT)) {
     return concat("programs may read kernel memory",
-                  lockdown.empty() ? "" : " under lockdown at " + lockdown);
+                  held.is_locked_down() ? " under lockdown at " + held.lockdown : "");
   }
   throw bpf_feature_missing(errno, "bpf_probe_read_kernel, as it does under lockdown",
                             "boot with lockdown=integrity, or without lockdown");

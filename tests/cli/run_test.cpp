@@ -100,6 +100,11 @@ TEST(Run, KeepsCpusApartOnRequestAndNarrowsToThem) {
   EXPECT_NEAR(value_for_name(narrowed, "both").as_double(), 900, stray_faults);
 }
 
+TEST(Run, SaysWhenNoMapShownHasCpusToKeepApart) {
+  const Arguments options = Arguments{"--per-cpu", "--map", ".bss"} + as_json_of("");
+  EXPECT_TRUE(contains(run(run_on_faults("on_overflow", options)).err, "changes nothing"));
+}
+
 TEST(Run, SetsAConstantAndAMapSizeAndSaysWhenTheMapIsFull) {
   const Value report = report_of(run(
       run_on_faults("on_overflow", Arguments{"--set", "step=1000000", "--map-size", "by_name=2"} +

@@ -38,6 +38,7 @@ TEST(SampleCommandLive, APlainUserFallsBackToUserModeWithANote) {
   EXPECT_TRUE(contains(outcome.err, "'page-faults' in user mode only"));
   EXPECT_EQ(rows_of(report_of(outcome), "samples").at(0).at("value").at("page-faults"), 10);
   EXPECT_TRUE(refused(as_user("context-switches"), 4, "perf_event_paranoid is 2"));
+  EXPECT_TRUE(refused(as_user("'{page-faults,cs}'"), 4, "cannot count 'cs'", "paranoid=1"));
 }
 
 TEST(SampleCommand, RowsAndTheLossAddUpToTheCallsMade) {

@@ -32,6 +32,18 @@ TEST(Stat, GivesOneRowForEachEventAskedForDuplicatesIncluded) {
   EXPECT_EQ(rows[2].at("value").at("raw"), 1000);
 }
 
+TEST(Stat, PointsOutSettingsThatMisleadAndTakesTheFormatFromTheFile) {
+  const ScratchFolder folder;
+  const Outcome outcome = run(tool({"stat", "-e", "task-clock:k,cs:u,faults/period=9/,faults:u",
+                                    "-o", folder / "counts.json", "--", "true"}));
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Value notes = report_of(run({"cat", folder / "counts.json"})).at("notes");
+  ASSERT_EQ(notes.items().size(), 3U);
+  EXPECT_TRUE(contains(notes.items()[0].as_text(), "'task-clock:k' counts user and kernel"));
+  EXPECT_TRUE(contains(notes.items()[1].as_text(), "'cs:u' is always 0"));
+  EXPECT_TRUE(contains(notes.items()[2].as_text(), "counted in full"));
+}
+
 TEST(StatLive, UnsupportedEventIsNullWhileTheRestOfItsGroupCounts) {
   REQUIRE_FEATURE("no-pmu");
   const Arguments rest =

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <set>
 
 #include "commands.hpp"
@@ -60,22 +61,24 @@ Sampler open_sampler_as_permitted(std::vector<Event> group, Rate rate,
   try {
     return open_sampler(group, rate, options);
   } catch (const Error& refusal) {
-    const auto needs_kernel = [](const Event& event) {
-      return !event.counts_user() || happens_only_in_the_kernel(event);
-    };
     if (refusal.kind() != ErrorKind::not_permitted) throw;
-    if (std::any_of(group.begin(), group.end(), needs_kernel)) throw;
+    if (!std::all_of(group.begin(), group.end(), std::mem_fn(&Event::counts_user))) throw;
   }
+  std::optional<Error> needs_kernel;
   std::vector<std::string> narrowed;
   for (Event& event : group) {
     if (!event.counts_kernel()) continue;
+    if (happens_only_in_the_kernel(event)) needs_kernel = kernel_mode_is_closed(event);
     narrowed.push_back(quote(event.name()));
     event = event.user_only();
   }
   notes.push_back("sampling " + join(narrowed) +
                   " in user mode only, which leaves out the kernel's work for the target; for "
                   "that, run as root or set the sysctl kernel.perf_event_paranoid=1");
-  return open_sampler(group, rate, options);
+  // What stops even user mode is the deeper obstacle, so it is looked for first.
+  Sampler sampler = open_sampler(group, rate, options);
+  if (needs_kernel) throw Error(*needs_kernel);
+  return sampler;
 }
 
 class SampleCollector final : public Collector {

@@ -220,11 +220,8 @@ Target CommandLine::target(const std::optional<Target>& launched) const {
 }
 
 Format CommandLine::format() const {
-  std::vector<Format> formats{{"text"}, {"json"}, {"csv"}};
-  if (!command_->formats.empty()) {
-    formats = {{"text"}, {"json", {".json"}}, {"csv", {".csv"}}};
-    formats.insert(formats.end(), command_->formats.begin(), command_->formats.end());
-  }
+  std::vector<Format> formats{{"text"}, {"json", {".json"}}, {"csv", {".csv"}}};
+  formats.insert(formats.end(), command_->formats.begin(), command_->formats.end());
   const auto name = text("format");
   const std::string path = text("output").value_or("");
   const auto chosen = std::find_if(formats.begin(), formats.end(), [&](const Format& format) {

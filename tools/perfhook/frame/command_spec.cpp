@@ -23,9 +23,7 @@ OptionGroup output_options(const CommandSpec& command) {
   for (const Format& format : command.formats) formats.push_back(format.name);
   return {"Output",
           {{"output", 'o', "FILE", "Write the report here, not to standard output"},
-           {"format", 0, "FORMAT",
-            command.formats.empty() ? "The report's format; text by default"
-                                    : "The report's format; else from FILE's ending, else text",
+           {"format", 0, "FORMAT", "The report's format; else from FILE's ending, else text",
             formats}}};
 }
 

@@ -86,6 +86,12 @@ ObjectReaders::ObjectReaders(const CommandLine& line, const bpf::Object& object,
     : aggregates_(line.has("delta")) {
   const std::vector<bpf::MapInfo> maps = maps_and_aggregates(object);
   MapOptions options{line, maps, hooks};
+  const auto shows_cpus = [&](const bpf::MapInfo& map) {
+    return map.per_cpu && options.shows(map);
+  };
+  if (line.has("per-cpu") && std::none_of(maps.begin(), maps.end(), shows_cpus)) {
+    notes_.emplace_back("--per-cpu changes nothing: none of the maps shown is per-CPU");
+  }
   std::set<std::string> of_the_kit;
   for (const bpf::AggregateInfo& aggregate : object.aggregates()) {
     of_the_kit.insert(aggregate.name);

@@ -64,7 +64,9 @@ void RunCollector::refresh() {
 }
 
 void RunCollector::stop() {
-  for (bpf::Attachment& attachment : attachments_) attachment.disable();
+  // Members before their leader: a group whose leader stops first is reopened for the rest.
+  std::for_each(attachments_.rbegin(), attachments_.rend(),
+                [](bpf::Attachment& attachment) { attachment.disable(); });
   is_running_ = false;
 }
 

@@ -22,6 +22,19 @@ bool is_the_same_in_user_mode(const Event& event) {
   return event.is_clock() || event.kind() == EventKind::tracepoint;
 }
 
+// The kernel takes each of these settings, though the count is not what it suggests.
+void note_misleading_settings(const Event& event, std::vector<std::string>& notes) {
+  const std::string name = quote(event.name());
+  if (event.rate()) notes.push_back(name + " is counted in full: its rate matters only to samples");
+  if (event.is_clock() && !(event.counts_user() && event.counts_kernel())) {
+    notes.push_back(name + " counts user and kernel time: a clock cannot tell them apart");
+  }
+  if (event.kind() == EventKind::software && !event.counts_kernel() &&
+      happens_only_in_the_kernel(event)) {
+    notes.push_back(name + " is always 0: it happens in kernel mode, which is left out");
+  }
+}
+
 class EventPlanner {
  public:
   explicit EventPlanner(const CounterOptions& options) : options_(&options) {}
@@ -86,6 +99,7 @@ class EventPlanner {
     for (const auto& [row, opened] : members) {
       PlannedEvent& planned = plan_.events[row];
       planned.position = positions_++;
+      note_misleading_settings(planned.event, plan_.notes);
       if (opened.counts_kernel() == planned.event.counts_kernel()) continue;
       if (is_the_same_in_user_mode(opened)) continue;
       narrowed_.push_back(quote(planned.event.name()));
@@ -112,13 +126,7 @@ class EventPlanner {
       member.opened = asked.user_only();
       // What stops even user mode is the deeper obstacle, and its fix the smaller one.
       error = obstacle_to(member.opened);
-      if (!error && happens_only_in_the_kernel(asked)) {
-        error = Error(ErrorKind::not_permitted,
-                      "cannot count " + quote(asked.name()) +
-                          ": it happens in kernel mode, which perf_event_paranoid keeps from this "
-                          "user",
-                      "run as root, or set the sysctl kernel.perf_event_paranoid=1");
-      }
+      if (!error && happens_only_in_the_kernel(asked)) error = kernel_mode_is_closed(asked);
     }
     if (error) refuse(member.row, *error);
     return !error;

@@ -22,7 +22,7 @@ select_guest() {
     qemu=(qemu-system-aarch64 -M virt -cpu cortex-a72 -icount 'shift=0,sleep=off')
   else
     architecture=amd64 console=ttyS0 features=guest,kprobes,no-pmu
-    qemu=(qemu-system-x86_64 -cpu max)
+    qemu=(qemu-system-x86_64 -cpu 'max,la57=off')
   fi
   kernel_source=("$suite" "$architecture" "linux-image$series-cloud-$architecture")
 }

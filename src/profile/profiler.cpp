@@ -18,7 +18,8 @@ struct PathKey {
   perfhook_comm comm;
 };
 
-std::optional<std::string> describe_cut_stacks(const Profile& profile, uint32_t depth) {
+std::optional<std::string> describe_cut_stacks(const Profile& profile,
+                                               const bpf::StackOptions& options) {
   uint64_t samples = 0;
   uint64_t cut = 0;
   for (const Stack& stack : profile.stacks) {
@@ -26,11 +27,14 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile, uint32_t 
     cut += stack.cut ? stack.samples : 0;
   }
   if (cut == 0) return std::nullopt;
+  constexpr std::array lacking{"unwind tables or frame pointers", "frame pointers",
+                               "unwind tables"};
   const uint64_t tenths = (cut * 1000 + samples / 2) / samples;
   return concat(cut, " of ", samples, " stacks (", tenths / 10, '.', tenths % 10,
                 "%) do not reach their root and are marked ", cut_mark,
-                ": they pass through code without frame pointers, or are deeper than ", depth,
-                " frames.");
+                ": they pass through code without ",
+                lacking.at(static_cast<size_t>(options.unwind)), ", or are deeper than ",
+                options.depth, " frames.");
 }
 
 std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
@@ -153,7 +157,7 @@ Profile Profiler::read() {
   const Loss total = loss();
   profile.loss = total - std::exchange(self.loss_read, total);
   profile.notes = notes();
-  if (auto note = describe_cut_stacks(profile, self.options.stacks.depth)) {
+  if (auto note = describe_cut_stacks(profile, self.options.stacks)) {
     profile.notes.push_back(std::move(*note));
   }
   return profile;

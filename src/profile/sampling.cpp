@@ -79,6 +79,7 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
   check_profile_options(options);
   auto spec = bpf::ObjectSpec::from_skeleton<profile_bpf>("the profiler");
   spec.set_capacity("paths", options.max_stacks);
+  bpf::StackReader::prepare(spec, options.stacks);
   std::vector<std::string> handlers{samples_a_tracepoint(options) ? "on_hit" : "on_overflow"};
   if (samples_a_tracepoint(options) && options.rate) {
     spec.set("hits_per_sample", options.rate->value());

@@ -7,6 +7,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "unwind_options.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -50,6 +51,7 @@ profile::ProfilerOptions profiler_options(const CommandLine& line, const Target&
   };
   take("depth", options.stacks.depth);
   take("max-stacks", options.max_stacks);
+  take_unwind_options(line, options.stacks);
   options.stacks.symbols.source_lines = line.has("lines");
   return options;
 }
@@ -219,6 +221,8 @@ CommandSpec profile_command() {
                   {.name = "depth",
                    .value_name = "N",
                    .help = "The most user frames in a stack, up to 1024 (default 512)"},
+                  unwind_option(),
+                  unwind_memory_option(),
                   {.name = "lines", .help = "Show source lines and inlined calls"},
                   {.name = "max-stacks",
                    .value_name = "N",

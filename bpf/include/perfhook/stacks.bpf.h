@@ -11,7 +11,7 @@
 // addresses go to the reader once, through a ring, so no table of stacks can fill up or collide.
 #pragma once
 
-#include <perfhook/ring.bpf.h>
+#include <perfhook/unwind.bpf.h>
 #include <perfhook/user_stack.bpf.h>
 
 struct bpf_perf_event_data;
@@ -30,8 +30,6 @@ struct bpf_perf_event_data;
 // used.
 enum { PERFHOOK_STACK_DEPTH, PERFHOOK_READER_PID_NAMESPACE, PERFHOOK_STACK_GENERATION };
 volatile __u32 perfhook_stack_settings[3] = {512, PERFHOOK_INITIAL_PID_NAMESPACE, 0};
-
-PERFHOOK_RING(perfhook_stacks, struct perfhook_stack_header, 4 << 20);
 
 // The ids that the reader has. One that is pushed out by another is merely sent again.
 struct {
@@ -158,7 +156,8 @@ __noinline int perfhook_name_stack(__u32 slot) {
   room->header.time = bpf_ktime_get_ns();
   room->header.pid = perfhook_pid_for_reader();
   // The reader may have to look at a new process before it exits.
-  if (!perfhook_send_stack(slot, is_new_layout)) return 0;
+  const int is_urgent = is_new_layout || room->header.is_cut == PERFHOOK_TO_BE_CONTINUED;
+  if (!perfhook_send_stack(slot, is_urgent)) return 0;
   *sent = (struct perfhook_stack_id){{id->words[0], stamped}};
   return 1;
 }
@@ -178,9 +177,9 @@ __noinline int perfhook_complete_stack(__u32 slot, long kernel_bytes, __u64 samp
   if (perfhook_read_user_registers(room)) {
     const int is_user_sample = kernel_frames == 0 && sampled_address != 0;
     perfhook_push_frame(room, is_user_sample ? sampled_address : room->registers[PERFHOOK_IP]);
-    if (PERFHOOK_IS_32_BIT(room->registers[PERFHOOK_MODE]) || !perfhook_walk_user_stack(slot)) {
-      room->header.is_cut = 1;
-    }
+    const int is_32_bit = PERFHOOK_IS_32_BIT(room->registers[PERFHOOK_MODE]);
+    const __u32 cut = is_32_bit ? 1 : perfhook_unwind_user_stack(slot);
+    if (cut) room->header.is_cut = cut;
   }
   return perfhook_name_stack(slot);
 }

@@ -4,6 +4,7 @@
 // however often it is called. Before Linux 5.12 they can take only numbers, hence `slot`.
 #pragma once
 
+#include <perfhook/ring.bpf.h>
 #include <perfhook/task.bpf.h>
 
 // src/bpf/stacks/stack_record.hpp is the reader's side of these limits and of the next two types.
@@ -24,6 +25,8 @@ struct perfhook_stack_header {
   __u32 kernel_frames;
   __u32 frames;
 };
+
+PERFHOOK_RING(perfhook_stacks, struct perfhook_stack_header, 4 << 20);
 
 // Positions in struct pt_regs, whose start is part of the kernel's interface.
 #if defined(__TARGET_ARCH_arm64)

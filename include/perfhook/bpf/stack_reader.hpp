@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -43,10 +44,21 @@ class CapturedStack {
   bool is_cut_ = false;
 };
 
+/// How the callers of user code are found.
+enum class Unwind {
+  automatic,       ///< By each file's unwind tables, and by the frame pointer where there are none.
+  frame_pointers,  ///< Alone. It needs no tables, and cuts or thins the stacks of most programs.
+  tables,          ///< Alone. A stack is cut at code that has none, such as a JIT's.
+};
+
 struct StackOptions {
   /// The most user frames in a stack, from 1 to 1,024. Up to 127 kernel frames come on top.
   uint32_t depth = 512;
   symbols::SymbolizerOptions symbols;
+  Unwind unwind = Unwind::automatic;
+  /// Bytes of kernel memory for unwind tables, from 16 KiB to 1 GiB. The default is 16 MiB, and
+  /// more than that needs StackReader::prepare().
+  std::optional<size_t> unwind_memory;
 };
 
 /// The reader of <perfhook/stacks.bpf.h>. It follows the target's mappings, so that names outlive
@@ -61,6 +73,9 @@ struct StackOptions {
 ///         use(stacks.symbolize(stack->frames()), hits);
 class StackReader {
  public:
+  /// Sizes an object's maps for these options, before it is loaded. The defaults do not need it.
+  static void prepare(ObjectSpec& spec, const StackOptions& options);
+
   /// `target` must hold every task in which the handlers run.
   StackReader(const Object& object, const Target& target, const StackOptions& options = {});
   StackReader(StackReader&& other) noexcept;
@@ -86,6 +101,8 @@ class StackReader {
   /// ids: it drops the stacks that no handler has met since the last call but one.
   void forget_unused();
 
+  /// The bytes of StackOptions::unwind_memory that are taken now.
+  [[nodiscard]] size_t unwind_memory_in_use() const;
   /// The reader's own: ring_lost counts dropped notices of mappings. Object::loss() has stack_lost.
   [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;

@@ -9,8 +9,10 @@
 
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"
+#include "bpf/object/access.hpp"
 #include "bpf/stacks/mapping_follower.hpp"
 #include "bpf/stacks/stack_record.hpp"
+#include "bpf/unwind/unwinder.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/poller.hpp"
 #include "sys/tasks.hpp"
@@ -76,9 +78,11 @@ struct StackReader::Impl {
       : shared_settings(stack_settings_of(object, options)),
         settings{options.depth, sys::own_pid_namespace(), shared_settings.get().generation + 1},
         symbolizer(options.symbols),
+        unwinder(object, symbolizer, options),
         mappings(target, symbolizer),
         ring(object, detail::stack_ring_name) {
     shared_settings.set(settings);
+    mappings.listen([this](const detail::MappingChange& change) { unwinder.on_change(change); });
     const bpf_program* watcher =
         bpf_object__find_program_by_name(object.native(), "stacks__perfhook_watch");
     if (watcher != nullptr) {
@@ -96,6 +100,7 @@ struct StackReader::Impl {
     const symbols::Timestamp start = std::chrono::steady_clock::now().time_since_epoch();
     std::vector<RawStack> arrived;
     size_t records = ring.poll(0ms, [&](std::span<const std::byte> record) {
+      if (unwinder.take_record(record)) return;
       RawStack raw = parse_raw_stack(record);
       const auto [entry, is_new] = stacks.try_emplace(raw.header.id);
       if (entry->second.last_generation != settings.generation) ++met;
@@ -104,6 +109,7 @@ struct StackReader::Impl {
     });
     records += mappings.catch_up();
     for (RawStack& raw : arrived) stacks[raw.header.id].stack = place(raw);
+    unwinder.publish();
     complete_until = start - longest_stack_delay;
     return records;
   }
@@ -111,6 +117,8 @@ struct StackReader::Impl {
   CapturedStack place(RawStack& raw) {
     CapturedStack stack;
     stack.pid_ = static_cast<int>(raw.header.pid);
+    if (raw.addresses.size() > raw.header.kernel_frames) mappings.require(stack.pid_);
+    unwinder.finish(raw.header, raw.addresses);
     stack.is_cut_ = raw.header.is_cut != 0;
     const auto kernel = std::span(raw.addresses).first(raw.header.kernel_frames);
     const auto user = std::span(raw.addresses).subspan(raw.header.kernel_frames);
@@ -119,7 +127,6 @@ struct StackReader::Impl {
       for (size_t i = 1; i < half.size(); ++i) --half[i];
     }
 
-    if (!user.empty()) mappings.require(stack.pid_);
     std::vector<Location>& frames = stack.frames_;
     frames = symbolizer.locate(stack.pid_, user, symbols::Timestamp{raw.header.time});
     // A walk through code without frame pointers can take any data for a return address.
@@ -139,6 +146,7 @@ struct StackReader::Impl {
   Global<detail::StackSettings> shared_settings;
   detail::StackSettings settings;
   symbols::Symbolizer symbolizer;
+  detail::Unwinder unwinder;
   detail::MappingFollower mappings;
   RawStream ring;
   sys::Fd layout_watch;
@@ -149,6 +157,10 @@ struct StackReader::Impl {
   std::optional<Location> first_kernel_frame;
   bool has_kernel_names = false;
 };
+
+void StackReader::prepare(ObjectSpec& spec, const StackOptions& options) {
+  detail::size_unwind_maps(detail::ObjectAccess::opened(spec), options);
+}
 
 StackReader::StackReader(const Object& object, const Target& target, const StackOptions& options)
     : impl_(std::make_unique<Impl>(object, target, options)) {}
@@ -177,6 +189,7 @@ int StackReader::fd() const { return impl().poller.fd(); }
 void StackReader::refresh() {
   Impl& self = impl();
   self.mappings.refresh();
+  self.unwinder.sweep();
   self.symbolizer.forget_before(self.complete_until);
 }
 
@@ -203,11 +216,14 @@ void StackReader::forget_unused() {
   self.shared_settings.set(self.settings);
 }
 
+size_t StackReader::unwind_memory_in_use() const { return impl().unwinder.memory_in_use(); }
+
 Loss StackReader::loss() const { return impl().mappings.loss(); }
 
 std::vector<std::string> StackReader::notes() const {
   const Impl& self = impl();
   std::vector<std::string> notes = self.mappings.notes();
+  for (std::string& note : self.unwinder.notes()) notes.push_back(std::move(note));
   for (std::string& note : self.symbolizer.notes()) notes.push_back(std::move(note));
   if (!self.layout_watch) {
     notes.emplace_back(

@@ -10,6 +10,7 @@
 namespace perfhook::bpf::detail {
 
 constexpr std::string_view stack_ring_name = "perfhook_stacks";
+constexpr uint32_t most_kernel_frames = 127;
 constexpr uint32_t most_user_frames = 1024;
 
 struct StackSettings {

@@ -1,0 +1,267 @@
+// How stacks.bpf.h walks code that keeps no frame pointers. Nothing here is for handlers to use
+// directly.
+//
+// The maps are a cache that the reader fills. A walk that misses it sends a copy of the stack, and
+// the reader finishes that walk and stores what it needed, so the next one need not.
+#pragma once
+
+#include <perfhook/unwind_shared.h>
+#include <perfhook/user_stack.bpf.h>
+
+#define PERFHOOK_MOST_PIECES 128
+
+// The reader sets this.
+volatile __u32 perfhook_unwind_method = PERFHOOK_BY_FRAME_POINTERS;
+
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(map_flags, BPF_F_RDONLY_PROG);
+  __uint(max_entries, (16 << 20) / sizeof(struct perfhook_unwind_page));
+  __type(key, __u32);
+  __type(value, struct perfhook_unwind_page);
+} unwind__perfhook_pages SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_RDONLY_PROG);
+  __uint(max_entries, 4096);
+  __type(key, struct perfhook_image);
+  __type(value, struct perfhook_code_list);
+} unwind__perfhook_images SEC(".maps");
+
+// Goes with the stack room of the same slot.
+struct perfhook_unwind_room {
+  struct perfhook_stopped_walk walk;
+  struct perfhook_code_list list;
+  // The one that was found last.
+  struct perfhook_code code;
+  __u64 tickets;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, PERFHOOK_STACK_ROOMS);
+  __type(key, __u32);
+  __type(value, struct perfhook_unwind_room);
+} unwind__perfhook_rooms SEC(".maps");
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct thread_struct___perfhook {
+#if defined(__TARGET_ARCH_arm64)
+  struct {
+    unsigned long tp_value;
+  } uw;
+#define PERFHOOK_THREAD_POINTER thread.uw.tp_value
+#else
+  unsigned long fsbase;
+#define PERFHOOK_THREAD_POINTER thread.fsbase
+#endif
+};
+
+struct task_struct___perfhook_thread {
+  struct thread_struct___perfhook thread;
+};
+#pragma clang attribute pop
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+static __always_inline struct perfhook_unwind_room* perfhook_unwind_room_at(__u32 slot) {
+  return perfhook_state_at(&unwind__perfhook_rooms, slot);
+}
+
+// For something of `words` words, a power of two, that is aligned to its size.
+static __always_inline const void* perfhook_in_pages(__u32 index, const __u32 words) {
+  const struct perfhook_unwind_page* page =
+      perfhook_state_at(&unwind__perfhook_pages, index / PERFHOOK_PAGE_WORDS);
+  return page ? &page->words[index & (PERFHOOK_PAGE_WORDS - words)] : 0;
+}
+
+// A call keeps the verifier from following both outcomes of each lookup through a whole search.
+__noinline int perfhook_page_word(__u32 index) {
+  const __u32* word = perfhook_in_pages(index, 1);
+  return word ? *word : 0;
+}
+
+static __always_inline __u32 perfhook_table_word(const void* source, __u32 index) {
+  return perfhook_page_word(index);
+}
+
+static __always_inline int perfhook_stack_word(const void* source, __u64 address, __u64* word) {
+  return bpf_probe_read_user(word, sizeof *word, (const void*)address) == 0;
+}
+
+__noinline int perfhook_code_starts_by(__u32 index, __u64 address) {
+  const struct perfhook_code* code = perfhook_in_pages(index, PERFHOOK_CODE_WORDS);
+  return code && code->start <= address;
+}
+
+// Gives whether the room's `code` now holds the address.
+__noinline int perfhook_find_code(__u32 slot, __u64 address) {
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  if (!room || room->list.count == 0) return 0;
+  __u32 index = room->list.first_word;
+  __u32 count = room->list.count;
+#pragma nounroll
+  for (int round = 0; round < PERFHOOK_CODE_BITS && count > 1; ++round) {
+    const __u32 half = count / 2;
+    const __u32 distance = half * PERFHOOK_CODE_WORDS;
+    index += distance * perfhook_code_starts_by(index + distance, address);
+    count -= half;
+  }
+  const struct perfhook_code* code = perfhook_in_pages(index, PERFHOOK_CODE_WORDS);
+  if (!code || address < code->start || address >= code->end) return 0;
+  room->code = *code;
+  return 1;
+}
+
+__noinline int perfhook_rule_word(__u32 table, __u32 index, __u32 position) {
+  return perfhook_find_rule(0, table, index, position);
+}
+
+__noinline int perfhook_apply_rule(__u32 slot, __u32 word) {
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  const struct perfhook_rule* rule = perfhook_in_pages(word, PERFHOOK_RULE_WORDS);
+  if (!room || !rule) return PERFHOOK_STEP_FAILED;
+  return perfhook_step_by_rule(0, &room->walk.cursor, rule);
+}
+
+// Moves the cursor to the caller.
+__noinline int perfhook_unwind_step(__u32 slot) {
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  if (!room) return PERFHOOK_STEP_FAILED;
+  struct perfhook_cursor* cursor = &room->walk.cursor;
+  const struct perfhook_code* code = &room->code;
+  const __u64 address = perfhook_address_in_frame(cursor);
+  if ((address < code->start || address >= code->end) && !perfhook_find_code(slot, address)) {
+    // A sure address outside all known code lies in a mapping that the reader has yet to hear of.
+    return cursor->is_guessed ? PERFHOOK_STEP_FAILED : PERFHOOK_STEP_LACKS_TABLE;
+  }
+  if (code->index == PERFHOOK_TABLE_UNBUILT) return PERFHOOK_STEP_LACKS_TABLE;
+  const __u64 position = address - code->start + code->offset;
+  if (position < code->table_end) {
+    // A table's first rule is the absent one.
+    const __u32 word = perfhook_rule_word(code->table, code->index, position);
+    if (word != code->table) return perfhook_apply_rule(slot, word);
+  }
+  if (perfhook_unwind_method != PERFHOOK_BY_EITHER) return PERFHOOK_STEP_FAILED;
+  return perfhook_step_by_frame_pointer(0, cursor);
+}
+
+__noinline int perfhook_unwind_frames(__u32 slot) {
+  struct perfhook_stack_room* stack = perfhook_stack_room_at(slot);
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  if (!stack || !room) return PERFHOOK_STEP_FAILED;
+#pragma nounroll
+  for (int i = 0; i < PERFHOOK_FRAMES_AT_ONCE; ++i) {
+    const int step = perfhook_unwind_step(slot);
+    if (step != PERFHOOK_STEP_MADE) return step;
+    // The reader takes each address but the leaf's for one after a call.
+    if (!perfhook_push_frame(stack, perfhook_address_in_frame(&room->walk.cursor) + 1)) {
+      return PERFHOOK_STEP_FAILED;
+    }
+  }
+  return PERFHOOK_STEP_MADE;
+}
+
+// Gives 0 if the ring has no room. A page that was never touched is left out.
+__noinline int perfhook_offer_piece(__u64 ticket, __u64 address) {
+  struct perfhook_stack_piece* piece = bpf_ringbuf_reserve(&perfhook_stacks, sizeof *piece, 0);
+  if (!piece) return 0;
+  piece->header = (struct perfhook_copy_header){.ticket = ticket};
+  piece->address = address;
+  if (bpf_probe_read_user(piece->bytes, sizeof piece->bytes, (const void*)address) == 0) {
+    bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+  } else {
+    bpf_ringbuf_discard(piece, BPF_RB_NO_WAKEUP);
+  }
+  return 1;
+}
+
+__noinline int perfhook_send_piece(__u64 ticket, __u64 address) {
+  // The last quarter is for stacks, which would be lost where a copy's absence only cuts one.
+  if (bpf_ringbuf_query(&perfhook_stacks, BPF_RB_AVAIL_DATA) >
+      bpf_ringbuf_query(&perfhook_stacks, BPF_RB_RING_SIZE) / 4 * 3) {
+    return 0;
+  }
+  // In an NMI the kernel gives up if another CPU holds the ring's lock.
+#pragma nounroll
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    if (perfhook_offer_piece(ticket, address)) return 1;
+  }
+  return 0;
+}
+
+// The first thread's stack ends at start_stack. C libraries put the others' below their own data.
+__noinline int perfhook_pieces_above(__u64 address) {
+  struct task_struct___perfhook* task = perfhook_running_task();
+  const __u64 to_start = BPF_CORE_READ(task, mm, start_stack) - address;
+  const __u64 to_thread =
+      BPF_CORE_READ((struct task_struct___perfhook_thread*)task, PERFHOOK_THREAD_POINTER) - address;
+  const __u64 pieces = (to_start < to_thread ? to_start : to_thread) / PERFHOOK_PIECE_BYTES + 1;
+  return pieces < PERFHOOK_MOST_PIECES ? pieces : PERFHOOK_MOST_PIECES;
+}
+
+// Gives whether the reader has what it needs to go on with the walk.
+__noinline int perfhook_hand_over_walk(__u32 slot) {
+  struct perfhook_stack_room* stack = perfhook_stack_room_at(slot);
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  if (!stack || !room) return 0;
+  const __u64 ticket = ++room->tickets << 20 | (__u64)bpf_get_smp_processor_id() << 4 | slot;
+  // An x86 function may have saved registers below its stack pointer.
+  const __u64 red_zone = 128;
+  const __u64 start =
+      (room->walk.cursor.registers[PERFHOOK_REG_SP] - red_zone) & -(__u64)PERFHOOK_PIECE_BYTES;
+  const __u32 pieces = perfhook_pieces_above(start);
+  if (!perfhook_send_piece(ticket, start)) return 0;
+#pragma nounroll
+  for (__u64 i = 1; i < PERFHOOK_MOST_PIECES && i < pieces; ++i) {
+    perfhook_send_piece(ticket, start + i * PERFHOOK_PIECE_BYTES);
+  }
+  room->walk.header.ticket = ticket;
+  // The ticket is no frame, and so does not count towards the depth.
+  ++stack->most_frames;
+#pragma nounroll
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    if (bpf_ringbuf_output(&perfhook_stacks, &room->walk, sizeof room->walk, BPF_RB_NO_WAKEUP) ==
+        0) {
+      return perfhook_push_frame(stack, ticket);
+    }
+  }
+  return 0;
+}
+
+// The stack room holds the task's registers, and its leaf as the last address. This adds the
+// callers, and gives a value for the header's is_cut.
+__noinline int perfhook_unwind_user_stack(__u32 slot) {
+  const __u32 method = perfhook_unwind_method;
+  if (method == PERFHOOK_BY_FRAME_POINTERS) return !perfhook_walk_user_stack(slot);
+  struct perfhook_stack_room* stack = perfhook_stack_room_at(slot);
+  struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
+  if (!stack || !room) return 1;
+
+  struct task_struct___perfhook* task = perfhook_running_task();
+  room->walk.image =
+      (struct perfhook_image){BPF_CORE_READ(task, group_leader, start_time),
+                              BPF_CORE_READ(task, self_exec_id), bpf_get_current_pid_tgid() >> 32};
+  const struct perfhook_code_list* list =
+      bpf_map_lookup_elem(&unwind__perfhook_images, &room->walk.image);
+  if (list && list->count == 0) {
+    return method == PERFHOOK_BY_TABLES || !perfhook_walk_user_stack(slot);
+  }
+  room->list = list ? *list : (struct perfhook_code_list){};
+  room->code.end = 0;
+  struct perfhook_cursor* cursor = &room->walk.cursor;
+  __builtin_memcpy(cursor->registers, stack->registers, sizeof stack->registers);
+  cursor->known = (1ULL << PERFHOOK_SAVED_REGS) - 1;
+  cursor->is_interrupted = 1;
+  cursor->is_guessed = 0;
+
+#pragma nounroll
+  for (int i = 0; i <= PERFHOOK_USER_FRAMES / PERFHOOK_FRAMES_AT_ONCE; ++i) {
+    const int step = perfhook_unwind_frames(slot);
+    if (step == PERFHOOK_STEP_MADE) continue;
+    if (step != PERFHOOK_STEP_LACKS_TABLE) return step != PERFHOOK_STEP_AT_ROOT;
+    return perfhook_hand_over_walk(slot) ? PERFHOOK_TO_BE_CONTINUED : 1;
+  }
+  return 1;
+}

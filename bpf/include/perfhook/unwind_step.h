@@ -1,0 +1,193 @@
+// The layout of unwind tables, and one step of a walk by them. The same code runs in BPF and, on a
+// copy of the stack, in the library. Nothing here is for handlers to use directly.
+#pragma once
+
+#ifndef __VMLINUX_H__
+#include <linux/types.h>
+#endif
+
+// NOLINTBEGIN(modernize-*, *-avoid-c-arrays): this is also C
+
+// Registers are numbered by their place in the kernel's struct pt_regs. Beside the stack and frame
+// pointers, a walk follows one extra: rbx, on which the x86 dynamic linker bases its frames, or the
+// arm64 link register.
+enum {
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+  PERFHOOK_REG_FP = 4,
+  PERFHOOK_REG_EXTRA = 5,
+  PERFHOOK_REG_IP = 16,
+  PERFHOOK_REG_MODE = 17,
+  PERFHOOK_REG_SP = 19,
+  PERFHOOK_SAVED_REGS = 21,
+  PERFHOOK_HAS_LINK_REG = 0,
+#else
+  PERFHOOK_REG_FP = 29,
+  PERFHOOK_REG_EXTRA = 30,
+  PERFHOOK_REG_SP = 31,
+  PERFHOOK_REG_IP = 32,
+  PERFHOOK_REG_MODE = 33,
+  PERFHOOK_SAVED_REGS = 34,
+  PERFHOOK_HAS_LINK_REG = 1,
+#endif
+  // The canonical frame address: the caller's stack pointer.
+  PERFHOOK_REG_CFA = 34,
+  PERFHOOK_REG_NONE = 35,
+};
+
+enum { PERFHOOK_OF_CFA, PERFHOOK_OF_IP, PERFHOOK_OF_FP, PERFHOOK_OF_EXTRA, PERFHOOK_RULE_PARTS };
+
+enum {
+  PERFHOOK_RULE_ABSENT,
+  PERFHOOK_RULE_CALL,
+  PERFHOOK_RULE_SIGNAL,
+  PERFHOOK_RULE_ROOT,
+  PERFHOOK_RULE_UNSUPPORTED,
+};
+
+// Each of the caller's values is a register plus an offset or, with `loads`, the word stored there.
+struct perfhook_rule {
+  __s32 offset[PERFHOOK_RULE_PARTS];
+  __u8 base[PERFHOOK_RULE_PARTS];
+  __u8 loads[PERFHOOK_RULE_PARTS];
+  __s32 cfa_addend;
+  __u32 kind;
+};
+
+// A table is an array of 32-bit words: rules, an index, then rows in order of position. The index
+// gives the first row of each bucket of code, and one more for the end. A row holds a position
+// within its bucket above the number of the rule that applies from there on.
+enum {
+  PERFHOOK_RULE_WORDS = sizeof(struct perfhook_rule) / 4,
+  PERFHOOK_BUCKET_BITS = 10,
+  PERFHOOK_RULE_BITS = 32 - PERFHOOK_BUCKET_BITS,
+};
+
+struct perfhook_cursor {
+  __u64 registers[PERFHOOK_REG_NONE + 1];
+  // A bit for each register.
+  __u64 known;
+  // The frame was interrupted, so its address is not one after a call.
+  __u32 is_interrupted;
+  // The frame was found by the frame pointer.
+  __u32 is_guessed;
+};
+
+enum { PERFHOOK_STEP_MADE, PERFHOOK_STEP_AT_ROOT, PERFHOOK_STEP_FAILED, PERFHOOK_STEP_LACKS_TABLE };
+
+// `source` is where table words and stack memory come from.
+#ifdef __cplusplus
+#define PERFHOOK_WALK_FUNCTION     \
+  template <class perfhook_source> \
+  inline
+#else
+#define PERFHOOK_WALK_FUNCTION static __always_inline
+typedef void perfhook_source;
+static __always_inline __u32 perfhook_table_word(const perfhook_source* source, __u32 index);
+static __always_inline int perfhook_stack_word(const perfhook_source* source, __u64 address,
+                                               __u64* word);
+#endif
+
+// On arm64 the bits above a return address may hold its signature.
+static inline __u64 perfhook_without_signature(__u64 address) {
+  return PERFHOOK_HAS_LINK_REG ? address & ((1ULL << 48) - 1) : address;
+}
+
+// A return address may already be the first of the next function.
+static inline __u64 perfhook_address_in_frame(const struct perfhook_cursor* walk) {
+  return walk->registers[PERFHOOK_REG_IP] + walk->is_interrupted - 1;
+}
+
+// Gives the word at which the rule starts. `table` and `index` are where those two start.
+PERFHOOK_WALK_FUNCTION __u32 perfhook_find_rule(const perfhook_source* source, __u32 table,
+                                                __u32 index, __u32 position) {
+  const __u32 rule_mask = (1U << PERFHOOK_RULE_BITS) - 1;
+  const __u32 bucket = index + (position >> PERFHOOK_BUCKET_BITS);
+  const __u32 greatest = position << PERFHOOK_RULE_BITS | rule_mask;
+  // Until the bucket's first row, the one before it applies.
+  __u32 row = table + perfhook_table_word(source, bucket) - 1;
+  __u32 count = table + perfhook_table_word(source, bucket + 1) - row;
+  for (int round = 0; round <= PERFHOOK_BUCKET_BITS && count > 1; ++round) {
+    const __u32 half = count / 2;
+    // No branch on the comparison, so that the verifier has one path to follow.
+    const __u64 is_beyond = ((__u64)greatest - perfhook_table_word(source, row + half)) >> 32;
+    row += half & ~(__u32)is_beyond;
+    count -= half;
+  }
+  return table + (perfhook_table_word(source, row) & rule_mask) * PERFHOOK_RULE_WORDS;
+}
+
+PERFHOOK_WALK_FUNCTION int perfhook_recover(const perfhook_source* source,
+                                            const struct perfhook_cursor* walk,
+                                            const struct perfhook_rule* rule, int part,
+                                            __u64* value) {
+  const __u64 base = rule->base[part];
+  if (base >= PERFHOOK_REG_NONE || (walk->known >> base & 1) == 0) return 0;
+  *value = walk->registers[base] + (__u64)(__s64)rule->offset[part];
+  return rule->loads[part] != 0 ? perfhook_stack_word(source, *value, value) : 1;
+}
+
+PERFHOOK_WALK_FUNCTION int perfhook_step_by_rule(const perfhook_source* source,
+                                                 struct perfhook_cursor* walk,
+                                                 const struct perfhook_rule* rule) {
+  if (rule->kind == PERFHOOK_RULE_ROOT) return PERFHOOK_STEP_AT_ROOT;
+  if (rule->kind != PERFHOOK_RULE_CALL && rule->kind != PERFHOOK_RULE_SIGNAL) {
+    return PERFHOOK_STEP_FAILED;
+  }
+  __u64 cfa = 0;
+  if (PERFHOOK_HAS_LINK_REG && walk->is_guessed != 0 &&
+      rule->base[PERFHOOK_OF_FP] == PERFHOOK_REG_CFA) {
+    // An arm64 frame record may lie anywhere in its frame, so the callee's did not tell the stack
+    // pointer. The frame pointer points to this frame's own record.
+    cfa = walk->registers[PERFHOOK_REG_FP] - (__u64)(__s64)rule->offset[PERFHOOK_OF_FP];
+  } else if (perfhook_recover(source, walk, rule, PERFHOOK_OF_CFA, &cfa) == 0) {
+    return PERFHOOK_STEP_FAILED;
+  }
+  cfa += (__u64)(__s64)rule->cfa_addend;
+  // Only a stored address may lead to another stack, and only an interrupted frame may be empty.
+  if (rule->loads[PERFHOOK_OF_CFA] == 0 &&
+      cfa + walk->is_interrupted <= walk->registers[PERFHOOK_REG_SP]) {
+    return PERFHOOK_STEP_FAILED;
+  }
+  walk->registers[PERFHOOK_REG_CFA] = cfa;
+  walk->known |= 1ULL << PERFHOOK_REG_CFA;
+
+  __u64 ip = 0;
+  __u64 fp = 0;
+  __u64 extra = 0;
+  if (perfhook_recover(source, walk, rule, PERFHOOK_OF_IP, &ip) == 0) return PERFHOOK_STEP_FAILED;
+  __u64 known = 1ULL << PERFHOOK_REG_SP | 1ULL << PERFHOOK_REG_IP;
+  known |= (__u64)perfhook_recover(source, walk, rule, PERFHOOK_OF_FP, &fp) << PERFHOOK_REG_FP;
+  known |= (__u64)perfhook_recover(source, walk, rule, PERFHOOK_OF_EXTRA, &extra)
+           << PERFHOOK_REG_EXTRA;
+  walk->registers[PERFHOOK_REG_SP] = cfa;
+  walk->registers[PERFHOOK_REG_IP] = perfhook_without_signature(ip);
+  walk->registers[PERFHOOK_REG_FP] = fp;
+  walk->registers[PERFHOOK_REG_EXTRA] = extra;
+  walk->known = known;
+  walk->is_interrupted = rule->kind == PERFHOOK_RULE_SIGNAL ? 1 : 0;
+  walk->is_guessed = 0;
+  return ip != 0 ? PERFHOOK_STEP_MADE : PERFHOOK_STEP_FAILED;
+}
+
+PERFHOOK_WALK_FUNCTION int perfhook_step_by_frame_pointer(const perfhook_source* source,
+                                                          struct perfhook_cursor* walk) {
+  const __u64 record = walk->registers[PERFHOOK_REG_FP];
+  // Null ends a chain. Without one it proves nothing: other code may leave any value there.
+  if (record == 0 && walk->is_guessed != 0) return PERFHOOK_STEP_AT_ROOT;
+  __u64 fp = 0;
+  __u64 ip = 0;
+  if ((walk->known >> PERFHOOK_REG_FP & 1) == 0 || record % 8 != 0 ||
+      record < walk->registers[PERFHOOK_REG_SP] || perfhook_stack_word(source, record, &fp) == 0 ||
+      perfhook_stack_word(source, record + 8, &ip) == 0 || ip == 0) {
+    return PERFHOOK_STEP_FAILED;
+  }
+  walk->registers[PERFHOOK_REG_SP] = record + 16;
+  walk->registers[PERFHOOK_REG_IP] = perfhook_without_signature(ip);
+  walk->registers[PERFHOOK_REG_FP] = fp;
+  walk->known = 1ULL << PERFHOOK_REG_SP | 1ULL << PERFHOOK_REG_IP | 1ULL << PERFHOOK_REG_FP;
+  walk->is_interrupted = 0;
+  walk->is_guessed = 1;
+  return PERFHOOK_STEP_MADE;
+}
+
+// NOLINTEND(modernize-*, *-avoid-c-arrays)

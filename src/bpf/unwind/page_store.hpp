@@ -1,0 +1,63 @@
+#pragma once
+
+#include <perfhook/unwind_shared.h>
+
+#include <chrono>
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+
+#include "sys/fd.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// Hands out runs of pages in the array from which handlers read tables and lists of code.
+class PageStore {
+ public:
+  static constexpr size_t page_bytes = sizeof(perfhook_unwind_page);
+
+  /// Gives its pages back when destroyed, which must be before the store is.
+  class Run {
+   public:
+    Run(PageStore& store, uint32_t first, uint32_t count)
+        : store_(&store), first_(first), count_(count) {}
+    Run(const Run&) = delete;
+    Run& operator=(const Run&) = delete;
+    ~Run() { store_->retire(first_, count_); }
+
+    [[nodiscard]] uint32_t first_word() const noexcept { return first_ * PERFHOOK_PAGE_WORDS; }
+
+   private:
+    PageStore* store_;
+    uint32_t first_, count_;
+  };
+
+  PageStore(sys::Fd map, uint32_t pages);
+
+  /// Null if no run is long enough.
+  std::unique_ptr<Run> store(std::span<const std::byte> bytes);
+  [[nodiscard]] size_t capacity() const noexcept { return pages_ * page_bytes; }
+  [[nodiscard]] size_t used() const noexcept { return used_ * page_bytes; }
+
+ private:
+  struct Retired {
+    uint32_t first = 0;
+    uint32_t count = 0;
+    std::chrono::steady_clock::time_point free_at;
+  };
+
+  void retire(uint32_t first, uint32_t count);
+  void reclaim();
+  void write(uint32_t first, std::span<const std::byte> bytes) const;
+
+  sys::Fd map_;
+  size_t pages_;
+  size_t used_ = 0;
+  /// Lengths by first page.
+  std::map<uint32_t, uint32_t> free_;
+  std::deque<Retired> retired_;
+};
+
+}  // namespace perfhook::bpf::detail

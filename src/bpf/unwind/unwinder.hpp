@@ -1,0 +1,47 @@
+#pragma once
+
+#include <perfhook/bpf/stack_reader.hpp>
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bpf/stacks/mapping_follower.hpp"
+#include "bpf/stacks/stack_record.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// Sizes the maps of <perfhook/unwind.bpf.h> in an object that is not loaded yet.
+void size_unwind_maps(const bpf_object* opened, const StackOptions& options);
+
+/// The reader's side of <perfhook/unwind.bpf.h>. It finishes the walks that handlers hand over, and
+/// gives the handlers the tables and mappings that those needed.
+class Unwinder {
+ public:
+  /// `symbolizer` must outlive it.
+  Unwinder(const Object& object, symbols::Symbolizer& symbolizer, const StackOptions& options);
+  Unwinder(const Unwinder&) = delete;
+  Unwinder& operator=(const Unwinder&) = delete;
+  ~Unwinder();
+
+  /// Gives whether the record, from the ring of stacks, was part of a walk that was handed over.
+  bool take_record(std::span<const std::byte> record);
+  void on_change(const MappingChange& change);
+  /// Adds the missing callers, if the stack is one that was handed over. The symbolizer must know
+  /// the mappings of its time.
+  void finish(StackHeader& header, std::vector<uint64_t>& addresses);
+  /// Lets handlers use what the calls above have learnt.
+  void publish();
+  /// Frees what exited processes left. For about once a second.
+  void sweep();
+
+  [[nodiscard]] size_t memory_in_use() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace perfhook::bpf::detail

@@ -153,6 +153,7 @@ TEST(Run, ExplainsEachBadRequestAndNeverStartsTheCommand) {
            {"on_overflow={cpu-clock/freq=99/,faults}", {}, "nothing would read", "MAP="},
            {"on_overflow={cpu-clock/freq=99/,by_name=faults}", {}, "by_name", ""},
            {"on_overflow={cpu-clock/freq=99/", {}, "does not end", "quotes"},
+           {good, {"--attach", good}, "would count double", "once"},
            {good, {"--map", "by_nmae"}, "no map 'by_nmae'", "shaped, untyped"},
            {good, {"--map-size", "by_name=-1"}, "not a whole number", "sign"},
            {good, {"--record", "by_name=shapes"}, "does not apply", "ring buffer"},

@@ -53,6 +53,15 @@ Error nothing_to_attach(const std::vector<bpf::HandlerInfo>& handlers, bool some
           (some_are_skipped ? "skip fewer, or " : "") + attach_hint(handlers)};
 }
 
+void refuse_repeats(std::vector<std::string> requests) {
+  std::sort(requests.begin(), requests.end());
+  const auto repeated = std::adjacent_find(requests.begin(), requests.end());
+  if (repeated == requests.end()) return;
+  throw Error(ErrorKind::invalid_argument,
+              "--attach " + quote(*repeated) + " is given twice, and would count double",
+              "give it once");
+}
+
 std::set<std::string> skipped_handlers(const CommandLine& line,
                                        const std::vector<bpf::HandlerInfo>& handlers) {
   std::set<std::string> skipped;
@@ -83,13 +92,8 @@ auto for_section_of(const std::string& handler, const Step& step) {
 
 HookPlan::HookPlan(const CommandLine& line, const bpf::ObjectSpec& object) {
   const std::vector<bpf::HandlerInfo> handlers = object.handlers();
-  std::set<std::string> seen;
+  refuse_repeats(line.all("attach"));
   for (const auto& [name, hook] : assignments(line, "attach")) {
-    if (!seen.insert(name + "=" + hook).second) {
-      throw Error(ErrorKind::invalid_argument,
-                  "--attach " + name + "=" + hook + " is given twice, and would count double",
-                  "give it once");
-    }
     add_named(find_handler(handlers, name), hook, object);
   }
   const std::set<std::string> skipped = skipped_handlers(line, handlers);

@@ -1,4 +1,5 @@
 #include <perfhook/bpf/hit_count.hpp>
+#include <perfhook/tracepoint_format.hpp>
 
 #include <fcntl.h>
 
@@ -49,14 +50,14 @@ Value count_probed(const std::string& kind, const std::string& place, const Argu
                        Arguments{program} + steps);
 }
 
-TEST(CountLive, ASystemCallIsCountedForTheTreeAlone) {
+TEST(Count, ASystemCallIsCountedForTheTreeAlone) {
   const Value report = count_tree_of_calls({"syscall:getppid"});
   EXPECT_EQ(rows_of(report, "count").size(), 1U);
   EXPECT_EQ(hits_of(report), 110);
   EXPECT_EQ(report.at("loss").at("map_full"), 0);
 }
 
-TEST(CountLive, ARawTracepointGivesItsArguments) {
+TEST(Count, ARawTracepointGivesItsArguments) {
   const Value report = count_tree_of_calls({"rawtracepoint:sys_enter", "--by", "arg1"});
   EXPECT_EQ(hits_of(report, {{"arg1", SYS_getppid}}), 110);
 }
@@ -81,13 +82,16 @@ TEST(Count, AKernelWithoutKprobesPointsToTracepoints) {
   }
 }
 
-TEST(CountLive, UserProbesGiveArgumentsAndResults) {
+TEST(Count, UserProbesGiveArgumentsAndResults) {
   const Arguments calls{"call", "3", "fork", "call", "2", "exec", "call", "1"};
   const Value entries = count_probed("uprobe", "probed_function", calls, "arg0");
   EXPECT_EQ(all_hits_of(entries), 6U);
   EXPECT_EQ(hits_of(entries, {{"arg0", 0}}), 3);
   EXPECT_EQ(hits_of(count_probed("uretprobe", "probed_function", calls, "retval"), {{"retval", 2}}),
             2);
+}
+
+TEST(CountLive, AUsdtProbeGivesTheArgumentsOfEachSite) {
   const Value ticks =
       count_probed("usdt", "probed:tick", {"usdt", "4", "thread", "usdt", "2"}, "arg1,arg0");
   EXPECT_EQ(all_hits_of(ticks), 18U);
@@ -111,14 +115,14 @@ TEST(CountLive, ATracepointGivesItsTextsAndNumbers) {
   EXPECT_EQ(key.at("field.pid"), key.at("pid"));
 }
 
-TEST(CountLive, ATracepointWithoutFieldsIsCountedForTheTreeAlone) {
+TEST(Count, ATracepointWithoutFieldsIsCountedForTheTreeAlone) {
   EXPECT_EQ(hits_of(report_beside(count_json({"task:task_rename"}),
                                   workload("say ready wait name a fork [ name b name c ]"),
                                   workload("name b"))),
             3);
 }
 
-TEST(CountLive, AnEventsHitsAreItsOverflows) {
+TEST(Count, AnEventsHitsAreItsOverflows) {
   const auto hits = [](const std::string& event, const std::string& pages) {
     return hits_of(
         report_beside(count_json({event, "--by", "comm"}),
@@ -152,6 +156,21 @@ TEST(Count, ATextTooLongForTheKeyIsCutWithANote) {
                     Arguments{"env", program}));
   EXPECT_EQ(hits_of(report, {{"filename", program.substr(0, 255)}}), 1);
   EXPECT_TRUE(contains(report.at("notes").to_string(), "first 255 bytes"));
+}
+
+// Real lists of varying length come from drivers, so a real text is declared as one here.
+TEST(Count, AListOfVaryingLengthIsAKey) {
+  const auto real = TracepointFormat::find("sched", "sched_process_exec");
+  const ScratchFolder tracefs;
+  tracefs.write("events/sched/sched_process_exec/format",
+                "ID: " + std::to_string(real.id()) +
+                    "\nformat:\n\n\tfield:__data_loc u8[] bytes;\toffset:" +
+                    std::to_string(real.field("filename").offset()) + ";\tsize:4;\tsigned:0;\n");
+  const Value report = report_of(
+      run(Arguments{"env", "PERFHOOK_TRACEFS=" + tracefs.path()} +
+          count_json({"sched:sched_process_exec", "--by", "bytes", "--", "env", "/bin/true"})));
+  const Value::List path{47, 98, 105, 110, 47, 116, 114, 117, 101, 0};
+  EXPECT_EQ(hits_of(report, {{"bytes", path}}), 1);
 }
 
 TEST(Count, HitsPastMaxKeysAreInTheLedger) {

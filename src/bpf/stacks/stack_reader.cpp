@@ -137,9 +137,10 @@ struct StackReader::Impl {
     std::reverse(frames.begin(), frames.end());
     frames.reserve(frames.size() + kernel.size());
     for (auto address = kernel.rbegin(); address != kernel.rend(); ++address) {
-      if (!is_chain_marker(*address)) frames.push_back(Location::in_kernel(*address));
+      if (is_chain_marker(*address)) continue;
+      frames.push_back(Location::in_kernel(*address));
+      highest_kernel_frame = std::max(highest_kernel_frame, *address);
     }
-    if (!kernel.empty() && !first_kernel_frame) first_kernel_frame = Location::in_kernel(kernel[0]);
     return stack;
   }
 
@@ -154,8 +155,8 @@ struct StackReader::Impl {
   std::unordered_map<StackId, Known, StackIdHash> stacks;
   size_t met = 0;
   symbols::Timestamp complete_until{};
-  std::optional<Location> first_kernel_frame;
-  bool has_kernel_names = false;
+  uint64_t highest_kernel_frame = 0;
+  uint64_t highest_named = 0;
 };
 
 void StackReader::prepare(ObjectSpec& spec, const StackOptions& options) {
@@ -177,9 +178,11 @@ StackReader::Impl& StackReader::impl() const {
 size_t StackReader::poll(std::chrono::milliseconds timeout) {
   Impl& self = impl();
   self.poller.wait_and_drain(timeout, [&] { return self.take_in(); });
-  // Reading the kernel's names takes tens of milliseconds, which are better spent during the run.
-  if (self.first_kernel_frame && !std::exchange(self.has_kernel_names, true)) {
-    static_cast<void>(symbolize({&*self.first_kernel_frame, 1}));
+  // The kernel's names are read up to the address asked for. That takes tens of milliseconds, which
+  // are better spent during the run.
+  if (self.highest_kernel_frame > self.highest_named) {
+    self.highest_named = self.highest_kernel_frame;
+    static_cast<void>(symbolize(std::array{Location::in_kernel(self.highest_named)}));
   }
   return std::exchange(self.met, 0);
 }

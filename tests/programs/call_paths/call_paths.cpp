@@ -16,7 +16,8 @@
 
 #include "support/work.h"
 
-#define OWN_FRAME __attribute__((noinline))
+// A loop that straddles a cache line runs slower than the same loop elsewhere.
+#define OWN_FRAME __attribute__((noinline, aligned(64)))
 
 namespace {
 

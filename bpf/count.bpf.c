@@ -5,6 +5,17 @@
 #include <bpf/usdt.bpf.h>
 #include <perfhook/sums.bpf.h>
 
+#ifdef PERFHOOK_KEY_HAS_STACK
+#include <perfhook/stacks.bpf.h>
+#define LONG_KEY_WORDS PERFHOOK_STACK_KEY_WORDS
+const volatile __u32 perfhook_stack_place = 0;
+#define PUT_STACK(key, context) \
+  (*(struct perfhook_stack_id*)&(key).as_long.words[perfhook_stack_place] = perfhook_stack(context))
+#else
+#define LONG_KEY_WORDS PERFHOOK_LONG_KEY_WORDS
+#define PUT_STACK(key, context)
+#endif
+
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile __u32 key_words = PERFHOOK_SHORT_KEY_WORDS;
@@ -19,7 +30,7 @@ struct medium_key {
   __u64 words[PERFHOOK_MEDIUM_KEY_WORDS];
 };
 struct long_key {
-  __u64 words[PERFHOOK_LONG_KEY_WORDS];
+  __u64 words[LONG_KEY_WORDS];
 };
 
 // The loader gives room to the one in use.
@@ -35,7 +46,7 @@ union key {
 
 static __always_inline void start_key(union key* key) {
   key->as_medium = (struct medium_key){};
-  if (key_words == PERFHOOK_LONG_KEY_WORDS) key->as_long = (struct long_key){};
+  if (key_words == LONG_KEY_WORDS) key->as_long = (struct long_key){};
   perfhook_put_task(key->as_long.words);
 }
 
@@ -53,6 +64,7 @@ static __always_inline void count_hit(void* context) {
   union key key;
   start_key(&key);
   perfhook_put_parts(key.as_long.words, context, 0);
+  PUT_STACK(key, context);
   count_key(&key);
 }
 
@@ -60,6 +72,7 @@ SEC("perf_event")
 int count_overflow(void* context) {
   union key key;
   start_key(&key);
+  PUT_STACK(key, (struct bpf_perf_event_data*)context);
   count_key(&key);
   return 0;
 }
@@ -95,6 +108,7 @@ int count_usdt(struct pt_regs* registers) {
     }
     key.as_long.words[perfhook_part_word[part]] = argument;
   }
+  PUT_STACK(key, registers);
   count_key(&key);
   return 0;
 }

@@ -9,6 +9,8 @@
 #define PERFHOOK_MEDIUM_KEY_WORDS 4
 #define PERFHOOK_LONG_KEY_WORDS 32
 #define PERFHOOK_CALL_KEY_WORDS 8
+// With a stack, whose walk needs much of a program's 512 bytes of BPF stack for itself.
+#define PERFHOOK_STACK_KEY_WORDS 12
 
 // How a part is fetched. With none of these, it is bytes at an offset in the handler's context.
 #define PERFHOOK_PART_TEXT 1U

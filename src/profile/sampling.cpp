@@ -9,6 +9,7 @@
 
 #include "../../bpf/profile.h"
 #include "base/text.hpp"
+#include "bpf/stacks/stack_record.hpp"
 #include "perf/attr.hpp"
 #include "sys/file.hpp"
 
@@ -73,6 +74,13 @@ void check_profile_options(const ProfilerOptions& options) {
   }
 }
 
+bool samples_in_bursts(const ProfilerOptions& options) {
+  constexpr uint64_t short_period = 1000;
+  const auto rate = options.rate || !options.event ? options.rate : options.event->rate();
+  if (!rate) return samples_a_tracepoint(options);
+  return !rate->is_frequency() && rate->value() < short_period;
+}
+
 }  // namespace
 
 bpf::Object load_profile_handlers(const ProfilerOptions& options) {
@@ -80,6 +88,9 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
   auto spec = bpf::ObjectSpec::from_skeleton<profile_bpf>("the profiler");
   spec.set_capacity("paths", options.max_stacks);
   bpf::StackReader::prepare(spec, options.stacks);
+  if (options.stacks.unwind != bpf::Unwind::frame_pointers && samples_in_bursts(options)) {
+    spec.set_capacity(bpf::detail::stack_ring_name, bpf::detail::stack_ring_for_bursts);
+  }
   std::vector<std::string> handlers{samples_a_tracepoint(options) ? "on_hit" : "on_overflow"};
   if (samples_a_tracepoint(options) && options.rate) {
     spec.set("hits_per_sample", options.rate->value());

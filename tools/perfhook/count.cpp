@@ -1,7 +1,12 @@
 #include <perfhook/bpf/hit_count.hpp>
+#include <perfhook/error.hpp>
+#include <perfhook/text.hpp>
+
+#include <algorithm>
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "unwind_options.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -9,7 +14,35 @@ namespace {
 bpf::HitCountOptions hit_count_options(const CommandLine& line, const Target& target) {
   bpf::HitCountOptions options{.target = target, .by = line.list("by")};
   options.max_keys = line.count("max-keys").value_or(options.max_keys);
+  take_unwind_options(line, options.stacks);
+  if ((line.has("unwind") || line.has("unwind-memory")) &&
+      std::count(options.by.begin(), options.by.end(), "stack") == 0) {
+    throw Error(ErrorKind::invalid_argument, "--unwind and --unwind-memory have no stacks to walk",
+                "add --by stack, or leave them out");
+  }
   return options;
+}
+
+// A stack is too long for a column, so each row becomes a paragraph with the leaf at the top.
+std::string counted_stacks_text(std::vector<Row> rows, const Value::Record& keys,
+                                const Style& style) {
+  std::stable_sort(rows.begin(), rows.end(), [](const Row& a, const Row& b) {
+    return a.value.as_unsigned() > b.value.as_unsigned();
+  });
+  std::string text;
+  for (const Row& row : rows) {
+    text += (text.empty() ? "" : "\n") + style.bold(counted(row.value.as_unsigned(), "hit"));
+    for (const auto& key : keys) {
+      if (key.name == "stack") continue;
+      text += "  " + printable(key.name + "=" + row.key.at(key.name).to_string());
+    }
+    text += '\n';
+    const Value::List& frames = row.key.at("stack").items();
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      text += "    " + printable(frame->as_text()) + '\n';
+    }
+  }
+  return text;
 }
 
 class CountCollector final : public Collector {
@@ -21,6 +54,13 @@ class CountCollector final : public Collector {
   }
 
   [[nodiscard]] std::string subject() const override { return printable(hook_.to_string()); }
+  [[nodiscard]] std::vector<int> fds() const override {
+    return has_stacks() ? std::vector{hits_.fd()} : std::vector<int>{};
+  }
+  std::vector<Table> pump() override {
+    hits_.poll();
+    return {};
+  }
   void refresh() override { hits_.refresh(); }
   void stop() override { hits_.stop(); }
   Loss loss() override { return hits_.loss(); }
@@ -34,7 +74,15 @@ class CountCollector final : public Collector {
     return tables;
   }
 
+  std::optional<std::string> render(const Report& report, std::string_view /*format*/,
+                                    const Style& style) override {
+    if (!has_stacks() || report.tables.front().rows.empty()) return std::nullopt;
+    return counted_stacks_text(report.tables.front().rows, blank_key_, style);
+  }
+
  private:
+  [[nodiscard]] bool has_stacks() const { return hits_.fd() >= 0; }
+
   bpf::Hook hook_;
   bpf::HitCount hits_;
   Value::Record blank_key_;
@@ -55,6 +103,7 @@ CommandSpec count_command() {
               "\n"
               "A KEY is one of:\n"
               "  pid  tid  cpu  comm  cgroup    the running task\n"
+              "  stack                          its callers, in the kernel and in user code\n"
               "  arg0  arg1 ...  retval         with a type if need be, as in arg0:s32\n"
               "  NAME  field.NAME               a field of a tracepoint or system call",
           .examples = {{"See who opens files", "perfhook count syscall:openat --by comm -d 10s"},
@@ -69,7 +118,9 @@ CommandSpec count_command() {
                        .repeatable = true},
                       {.name = "max-keys",
                        .value_name = "N",
-                       .help = "Room for N keys in one interval (default 131,072)"}},
+                       .help = "Room for N keys in one interval (default 131,072)"},
+                      unwind_option(),
+                      unwind_memory_option()},
           .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"}},
           .collect = make_collector<CountCollector>};
 }

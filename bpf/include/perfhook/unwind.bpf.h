@@ -8,10 +8,12 @@
 #include <perfhook/unwind_shared.h>
 #include <perfhook/user_stack.bpf.h>
 
-#define PERFHOOK_MOST_PIECES 128
+#define PERFHOOK_MOST_PIECES 256
 
 // The reader sets this.
 volatile __u32 perfhook_unwind_method = PERFHOOK_BY_FRAME_POINTERS;
+// Set once a copy has found no room.
+volatile __u32 perfhook_copy_was_refused = 0;
 
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
@@ -218,12 +220,12 @@ __noinline int perfhook_hand_over_walk(__u32 slot) {
     perfhook_send_piece(ticket, start + i * PERFHOOK_PIECE_BYTES);
   }
   room->walk.header.ticket = ticket;
-  // The ticket is no frame, and so does not count towards the depth.
-  ++stack->most_frames;
 #pragma nounroll
   for (int attempt = 0; attempt < 8; ++attempt) {
     if (bpf_ringbuf_output(&perfhook_stacks, &room->walk, sizeof room->walk, BPF_RB_NO_WAKEUP) ==
         0) {
+      // The ticket is no frame, and so does not count towards the depth.
+      ++stack->most_frames;
       return perfhook_push_frame(stack, ticket);
     }
   }
@@ -261,7 +263,13 @@ __noinline int perfhook_unwind_user_stack(__u32 slot) {
     const int step = perfhook_unwind_frames(slot);
     if (step == PERFHOOK_STEP_MADE) continue;
     if (step != PERFHOOK_STEP_LACKS_TABLE) return step != PERFHOOK_STEP_AT_ROOT;
-    return perfhook_hand_over_walk(slot) ? PERFHOOK_TO_BE_CONTINUED : 1;
+    if (perfhook_hand_over_walk(slot)) return PERFHOOK_TO_BE_CONTINUED;
+    perfhook_copy_was_refused = 1;
+    // Frame pointers may still give callers, but not surely all of them.
+    stack->registers[PERFHOOK_FP] = cursor->registers[PERFHOOK_REG_FP];
+    stack->registers[PERFHOOK_SP] = cursor->registers[PERFHOOK_REG_SP];
+    if (method == PERFHOOK_BY_EITHER) perfhook_walk_user_stack(slot);
+    break;
   }
   return 1;
 }

@@ -49,7 +49,7 @@ struct perfhook_code_list {
 
 // A walk that lacks a table sends pieces of the stack, then where it stopped, then the frames that
 // it has. The last of those is the ticket, and their header's is_cut is PERFHOOK_TO_BE_CONTINUED.
-enum { PERFHOOK_TO_BE_CONTINUED = 2, PERFHOOK_PIECE_BYTES = 1024 };
+enum { PERFHOOK_TO_BE_CONTINUED = 2, PERFHOOK_PIECE_BYTES = 512 };
 
 struct perfhook_copy_header {
   // Where a stack has its id, which is never zero.

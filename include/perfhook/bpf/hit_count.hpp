@@ -1,6 +1,7 @@
 #pragma once
 
 #include <perfhook/bpf/hook.hpp>
+#include <perfhook/bpf/stack_reader.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/loss.hpp>
 #include <perfhook/target.hpp>
@@ -13,10 +14,12 @@ namespace perfhook::bpf {
 
 struct HitCountOptions {
   Target target = Target::system();
-  /// A TaskField's name, "arg0", "retval" or a tracepoint's field: see docs/one-liners.md.
+  /// A TaskField's name, "arg0", "retval", "stack" or a tracepoint's field: see docs/one-liners.md.
   std::vector<std::string> by;
   /// The most keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
   uint64_t max_keys = 131'072;
+  /// For the key "stack", whose value is a list of names from the root down.
+  StackOptions stacks;
 };
 
 /// Counts the hits of a hook by key, with a built-in handler. It starts at once. Use it from one
@@ -36,6 +39,11 @@ class HitCount {
   /// The hits since the last drain, sorted by key. A key is a record with a field for each of
   /// HitCountOptions::by. Until stop(), it waits as RawAggregate::drain() does.
   [[nodiscard]] std::vector<Row> drain();
+  /// With the key "stack", call this when fd() is readable, and about ten times a second. It does
+  /// not wait.
+  void poll();
+  /// -1 without that key. It stays owned by the HitCount.
+  [[nodiscard]] int fd() const;
   /// Ends the counting for good. The next drain gives the rest.
   void stop();
   /// Follows CPU hotplug and removed cgroups. Call it about once a second.

@@ -9,9 +9,11 @@
 #define _Bool bool  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
 #endif
 #include <count.skel.h>
+#include <count_stacks.skel.h>
 
 #include "base/text.hpp"
 #include "bpf/hits/hit_keys.hpp"
+#include "bpf/stacks/stack_record.hpp"
 #include "sys/tracefs.hpp"
 
 namespace perfhook::bpf {
@@ -29,6 +31,7 @@ struct HitMap {
 HitMap hit_map_for(const HitKeys& keys) {
   if (keys.words() <= PERFHOOK_SHORT_KEY_WORDS) return {"short_hits", PERFHOOK_SHORT_KEY_WORDS};
   if (keys.words() <= PERFHOOK_MEDIUM_KEY_WORDS) return {"medium_hits", PERFHOOK_MEDIUM_KEY_WORDS};
+  if (keys.has_stack()) return {"long_hits", PERFHOOK_STACK_KEY_WORDS};
   return {"long_hits", PERFHOOK_LONG_KEY_WORDS};
 }
 
@@ -79,9 +82,18 @@ bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
   return true;
 }
 
-Object load_hit_counter(const Hook& hook, const HitKeys& keys, uint64_t max_keys,
+Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
                         const std::vector<std::string>& handlers) {
-  auto spec = ObjectSpec::from_skeleton<count_bpf>("the program that counts hits");
+  const uint64_t max_keys = detail::checked_key_room(options.max_keys);
+  constexpr std::string_view role = "the program that counts hits";
+  auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
+                               : ObjectSpec::from_skeleton<count_bpf>(role);
+  if (keys.has_stack()) {
+    StackReader::prepare(spec, options.stacks);
+    if (options.stacks.unwind != Unwind::frame_pointers) {
+      spec.set_capacity(detail::stack_ring_name, detail::stack_ring_for_bursts);
+    }
+  }
   const HitMap map = hit_map_for(keys);
   spec.keep_only(handlers).set("key_words", map.words);
   if (!keys.empty()) spec.set_capacity(map.name, max_keys);
@@ -119,8 +131,11 @@ struct HitCount::Impl {
   Impl(const Hook& hook, const HitCountOptions& options)
       : keys(hook, options.target, options.by, HitKeys::Of::hit),
         handlers(counting_handlers(hook, keys)),
-        object(load_hit_counter(hook, keys, detail::checked_key_room(options.max_keys), handlers)),
+        object(load_hit_counter(hook, keys, options, handlers)),
         hits(object.raw_aggregate(hit_map_for(keys).name)),
+        stacks(keys.has_stack()
+                   ? std::make_unique<StackReader>(object, options.target, options.stacks)
+                   : nullptr),
         attached(attach_hit_counter(hook, object, handlers, options.target)) {}
 
   [[nodiscard]] uint64_t unreadable_hits() const {
@@ -131,6 +146,7 @@ struct HitCount::Impl {
   std::vector<std::string> handlers;
   Object object;
   RawAggregate hits;
+  std::unique_ptr<StackReader> stacks;
   Attachment attached;
   bool is_stopped = false;
   bool is_spent = false;
@@ -157,11 +173,18 @@ std::vector<Row> HitCount::drain() {
   std::vector<Row> rows;
   rows.reserve(tally.size());
   for (size_t i = 0; i < tally.size(); ++i) {
-    rows.push_back(
-        {self.keys.decode(tally.key(i)), detail::read_plain<uint64_t>(tally.sums(i).data())});
+    rows.push_back({self.keys.decode(tally.key(i), self.stacks.get()),
+                    detail::read_plain<uint64_t>(tally.sums(i).data())});
   }
+  if (self.stacks) self.stacks->forget_unused();
   return merge_rows(std::move(rows));
 }
+
+void HitCount::poll() {
+  if (impl().stacks) impl().stacks->poll(std::chrono::milliseconds{0});
+}
+
+int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
 
 void HitCount::stop() {
   impl().attached.disable();
@@ -171,12 +194,17 @@ void HitCount::stop() {
 void HitCount::refresh() {
   impl().attached.refresh();
   impl().keys.refresh();
+  if (impl().stacks) impl().stacks->refresh();
 }
 
 Loss HitCount::loss() {
   Impl& self = impl();
   Loss loss = self.hits.loss();
   loss += self.attached.hook_loss();
+  if (self.stacks) {
+    loss += self.stacks->loss();
+    loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
+  }
   return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits());
 }
 
@@ -184,6 +212,9 @@ std::vector<std::string> HitCount::notes() const {
   const Impl& self = impl();
   std::vector<std::string> notes = self.attached.notes();
   for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
+  if (self.stacks) {
+    for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));
+  }
   if (self.unreadable_hits() != 0) {
     notes.emplace_back(
         "Some hits were skipped because an argument was in a page that is not in memory.");

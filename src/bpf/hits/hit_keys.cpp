@@ -17,6 +17,8 @@ using perfhook::detail::quote;
 
 constexpr uint32_t key_word_bytes = sizeof(uint64_t);
 constexpr std::string_view field_prefix = "field.";
+constexpr std::string_view stack_key = "stack";
+constexpr uint32_t stack_id_words = sizeof(StackId) / key_word_bytes;
 
 std::vector<TaskField> task_fields_among(const std::vector<std::string>& names) {
   std::vector<TaskField> fields;
@@ -55,9 +57,11 @@ std::vector<HookValue> values_on_offer(const Hook& hook, const Target& target,
 Error unknown_hit_key(const std::string& name, const Hook& hook,
                       const std::vector<HookValue>& offered, HitKeys::Of subject) {
   std::vector<std::string> known{"pid", "tid", "cpu", "comm", "cgroup"};
+  if (subject == HitKeys::Of::hit) known.emplace_back(stack_key);
   for (const HookValue& value : offered) {
     const std::string plain = value.name.substr(value.name.find('.') + 1);
-    const bool needs_prefix = find_task_field(plain) || name.starts_with(field_prefix);
+    const bool needs_prefix =
+        find_task_field(plain) || plain == stack_key || name.starts_with(field_prefix);
     known.push_back(needs_prefix ? value.name : plain);
   }
   const std::string all = "its keys are " + perfhook::detail::join(known);
@@ -120,6 +124,18 @@ uint32_t fixed_key_bytes(const HookValue& value) {
 
 uint32_t key_words_for(uint32_t bytes) { return (bytes + key_word_bytes - 1) / key_word_bytes; }
 
+// Root first, with the marks that a profile has.
+Value decode_key_stack(StackReader& stacks, const StackId& id) {
+  const CapturedStack* stack = stacks.find(id);
+  if (stack == nullptr) return Value::List{Value{"[lost]"}};
+  Value::List frames;
+  if (stack->is_cut()) frames.emplace_back("[cut]");
+  for (const symbols::Symbol& symbol : stacks.symbolize(stack->frames())) {
+    frames.emplace_back(symbol.name());
+  }
+  return frames;
+}
+
 }  // namespace
 
 uint64_t checked_key_room(uint64_t keys) {
@@ -135,6 +151,10 @@ HitKeys::HitKeys(const Hook& hook, const Target& target, const std::vector<std::
   std::optional<std::vector<HookValue>> offered;
   for (const std::string& name : names_) {
     if (find_task_field(name)) continue;
+    if (name == stack_key && subject == Of::hit) {
+      has_stack_ = true;
+      continue;
+    }
     if (!offered) offered = values_on_offer(hook, target, subject);
     const std::string untyped = name.substr(0, name.find(':'));
     const HookValue* value =
@@ -144,14 +164,16 @@ HitKeys::HitKeys(const Hook& hook, const Target& target, const std::vector<std::
     if (untyped != name) part.value.type = stated_integer_type(name, *value);
     part.value.name = name;
   }
-  lay_out(subject == Of::hit ? PERFHOOK_LONG_KEY_WORDS : PERFHOOK_CALL_KEY_WORDS);
+  const uint32_t hit_words = has_stack_ ? PERFHOOK_STACK_KEY_WORDS : PERFHOOK_LONG_KEY_WORDS;
+  lay_out(subject == Of::hit ? hit_words : PERFHOOK_CALL_KEY_WORDS);
 }
 
 // Parts of fixed length get their room first, and the others share the rest.
 void HitKeys::lay_out(uint32_t most_words) {
   constexpr uint32_t least_elastic_words = 2;
   constexpr uint32_t longest_fixed_bytes = 128;
-  words_ = std::popcount(task_words_);
+  stack_word_ = std::popcount(task_words_);
+  words_ = stack_word_ + (has_stack_ ? stack_id_words : 0);
   uint32_t fixed_words = words_;
   uint32_t elastic_parts = 0;
   for (Part& part : parts_) {
@@ -182,6 +204,7 @@ void HitKeys::lay_out(uint32_t most_words) {
 void HitKeys::configure(ObjectSpec& spec) const {
   task_.configure(spec);
   spec.set("perfhook_task_words", task_words_).set("perfhook_parts", parts_.size());
+  if (has_stack_) spec.set("perfhook_stack_place", stack_word_);
   if (parts_.empty()) return;
   const auto set_each = [&](std::string_view variable, uint32_t (*entry)(const Part&)) {
     Value::List entries(PERFHOOK_MOST_PARTS, 0);
@@ -223,7 +246,7 @@ Value HitKeys::decode_part(const Part& part, std::span<const std::byte> key) {
   return items;
 }
 
-Value HitKeys::decode(std::span<const std::byte> key) {
+Value HitKeys::decode(std::span<const std::byte> key, StackReader* stacks) {
   perfhook_task_key task{};
   const std::byte* next = key.data();
   for (size_t word = 0; word < sizeof task / key_word_bytes; ++word) {
@@ -235,6 +258,10 @@ Value HitKeys::decode(std::span<const std::byte> key) {
   record.reserve(names_.size());
   auto part = parts_.begin();
   for (const std::string& name : names_) {
+    if (has_stack_ && name == stack_key) {
+      record.push_back({name, decode_key_stack(*stacks, read_plain<StackId>(next))});
+      continue;
+    }
     const auto field = find_task_field(name);
     record.push_back({name, field ? task_.decode(*field, task) : decode_part(*part++, key)});
   }

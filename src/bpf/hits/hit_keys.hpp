@@ -1,5 +1,7 @@
 #pragma once
 
+#include <perfhook/bpf/stack_reader.hpp>
+
 #include <set>
 #include <span>
 #include <string>
@@ -26,6 +28,7 @@ class HitKeys {
 
   [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
   [[nodiscard]] bool reads_context() const noexcept { return !parts_.empty(); }
+  [[nodiscard]] bool has_stack() const noexcept { return has_stack_; }
   /// The 64-bit words that a key takes.
   [[nodiscard]] uint32_t words() const noexcept { return words_; }
   /// Sets the constants of an object that includes hit_key.bpf.h.
@@ -33,7 +36,8 @@ class HitKeys {
 
   /// Call it between reading keys and decoding them, and about once a second.
   void refresh() { task_.refresh(); }
-  Value decode(std::span<const std::byte> key);
+  /// `stacks` is needed if has_stack().
+  Value decode(std::span<const std::byte> key, StackReader* stacks = nullptr);
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
@@ -51,6 +55,8 @@ class HitKeys {
   uint32_t task_words_ = 0;
   /// In the order of their names.
   std::vector<Part> parts_;
+  bool has_stack_ = false;
+  uint32_t stack_word_ = 0;
   uint32_t words_ = 0;
   std::set<std::string> cut_notes_;
 };

@@ -13,6 +13,10 @@ constexpr std::string_view stack_ring_name = "perfhook_stacks";
 constexpr uint32_t most_kernel_frames = 127;
 constexpr uint32_t most_user_frames = 1024;
 
+/// For hooks that can be hit every microsecond: room for the copies of over 10,000 shallow stacks,
+/// until a new process has its unwind tables.
+constexpr uint64_t stack_ring_for_bursts = 32 << 20;
+
 struct StackSettings {
   uint32_t depth;
   uint32_t pid_namespace;

@@ -71,6 +71,7 @@ struct Unwinder::Impl {
   Impl(const Object& object, symbols::Symbolizer& symbolizer, const StackOptions& options)
       : may_guess(options.unwind == Unwind::automatic),
         depth(options.depth),
+        copy_was_refused(object.global<uint32_t>("perfhook_copy_was_refused")),
         spaces(&symbols::detail::SymbolizerState::of(symbolizer).spaces),
         pages(unwind_map_fd(object, unwind_pages_name), usable_unwind_pages(object, options)),
         tables(pages),
@@ -95,6 +96,7 @@ struct Unwinder::Impl {
 
   bool may_guess;
   uint32_t depth;
+  Global<uint32_t> copy_was_refused;
   const symbols::detail::AddressSpaces* spaces;
   PageStore pages;
   TableCache tables;
@@ -107,6 +109,7 @@ struct Unwinder::Impl {
 Unwinder::Unwinder(const Object& object, symbols::Symbolizer& symbolizer,
                    const StackOptions& options)
     : impl_(std::make_unique<Impl>(object, symbolizer, options)) {
+  impl_->copy_was_refused.set(0);
   object.global<uint32_t>("perfhook_unwind_method").set(unwind_method_for(options.unwind));
 }
 
@@ -172,10 +175,18 @@ void Unwinder::sweep() {
 size_t Unwinder::memory_in_use() const { return impl_->pages.used(); }
 
 std::vector<std::string> Unwinder::notes() const {
-  if (!impl_->lists.was_full()) return {};
-  return {
-      "The mappings of some processes found no room beside the unwind tables, so their stacks were "
-      "copied out to be walked, which is slower."};
+  std::vector<std::string> notes;
+  if (impl_->lists.was_full()) {
+    notes.emplace_back(
+        "The mappings of some processes found no room beside the unwind tables, so their stacks "
+        "were copied out to be walked, which is slower.");
+  }
+  if (impl_->copy_was_refused.get() != 0) {
+    notes.emplace_back(
+        "While unwind tables were being made, stacks came faster than they could be copied out, so "
+        "some are marked as cut.");
+  }
+  return notes;
 }
 
 }  // namespace perfhook::bpf::detail

@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include "cli/tool.hpp"
+#include "support/feature.hpp"
+
+namespace perfhook::test {
+namespace {
+
+bool holds_frame(const Value& frames, const char* name) {
+  return std::count(frames.items().begin(), frames.items().end(), Value{name}) != 0;
+}
+
+struct RootedSamples {
+  uint64_t all = 0;
+  uint64_t cut = 0;
+};
+
+// Page faults are samples that every machine takes in the same places, from the first instruction.
+RootedSamples profile_unwound(const Arguments& options, const Arguments& command) {
+  const Outcome outcome = run(tool({"profile", "-e", "page-faults", "-c", "1"}) + options +
+                              Arguments{"--format", "json", "--"} + command);
+  RootedSamples samples;
+  for (const Value& row : rows_of(report_of(outcome), "stacks")) {
+    const uint64_t count = row.at("value").at("samples").as_unsigned();
+    samples.all += count;
+    if (holds_frame(row.at("key").at("frames"), "[cut]")) samples.cut += count;
+  }
+  return samples;
+}
+
+TEST(UnwindCommandLive, ALaunchedCommandIsUnwoundFromItsStartAcrossThreadsForksAndExecs) {
+  const RootedSamples samples = profile_unwound(
+      {},
+      workload("touch 200 thread [ touch 200 ] join fork [ touch 200 ] join exec [ touch 200 ]"));
+  EXPECT_GT(samples.all, 800U);
+  EXPECT_LE(samples.cut, samples.all / 100);
+}
+
+TEST(UnwindCommand, DebiansOwnProgramsReachTheirRootsUnlessOnlyFramePointersAreFollowed) {
+  REQUIRE_FEATURE("tools");
+  const Arguments command{"sh", "-c", "ls -lR /usr/include/linux | xz -1 > /dev/null"};
+  const RootedSamples by_tables = profile_unwound({"--unwind", "dwarf"}, command);
+  EXPECT_GT(by_tables.all, 500U);
+  EXPECT_LE(by_tables.cut, by_tables.all / 50);
+  const RootedSamples by_pointers = profile_unwound({"--unwind", "fp"}, command);
+  EXPECT_GT(by_pointers.cut, by_tables.cut);
+}
+
+TEST(UnwindCommandLive, CountsEachHitUnderItsWholeStack) {
+  const Value report = report_of(
+      run(tool({"count", "syscall:getppid", "--by", "comm,stack", "--format", "json", "--"}) +
+          workload("getppid 1000 thread [ getppid 300 ] join")));
+  uint64_t in_main = 0;
+  uint64_t in_thread = 0;
+  for (const Value& row : rows_of(report, "count")) {
+    const Value& frames = row.at("key").at("stack");
+    EXPECT_FALSE(holds_frame(frames, "[cut]")) << frames.to_string();
+    EXPECT_EQ(row.at("key").at("comm"), "workload");
+    (holds_frame(frames, "main") ? in_main : in_thread) += row.at("value").as_unsigned();
+  }
+  EXPECT_EQ(in_main, 1000U);
+  EXPECT_EQ(in_thread, 300U);
+  EXPECT_EQ(report.at("loss").at("stack_lost"), 0);
+}
+
+TEST(UnwindCommandLive, CountsStacksWithEveryKindOfHandler) {
+  const std::string program = asset("probed_pie");
+  const Arguments command{program, "call", "3"};
+  for (const std::string& hook :
+       {std::string{"page-faults"}, std::string{"rawtracepoint:sys_enter"},
+        "uprobe:" + program + ":main"}) {
+    const Outcome outcome =
+        run(tool({"count", hook, "--by", "stack,pid,tid,cpu,comm", "--"}) + command);
+    EXPECT_TRUE(contains(outcome.out, "\n    _start\n")) << hook << ": " << outcome.err;
+  }
+}
+
+TEST(UnwindCommand, RefusesOptionsThatItCouldNotHonour) {
+  const auto profile = [](const Arguments& options) {
+    return run(tool({"profile"}) + options + Arguments{"--", "true"});
+  };
+  EXPECT_TRUE(refused(profile({"--unwind", "lbr"}), 2, "--unwind"));
+  EXPECT_TRUE(refused(profile({"--unwind-memory", "1K"}), 2, "1024 bytes", "16 KiB"));
+  EXPECT_TRUE(refused(profile({"--unwind", "fp", "--unwind-memory", "1M"}), 2, "of no use"));
+  EXPECT_TRUE(refused(run(tool({"count", "syscall:getppid", "--unwind", "fp", "--", "true"})), 2,
+                      "no stacks", "--by stack"));
+  EXPECT_EQ(profile({"--unwind-memory", "32M"}).status, 0);
+}
+
+}  // namespace
+}  // namespace perfhook::test

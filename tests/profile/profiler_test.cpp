@@ -84,13 +84,23 @@ TEST(Profiler, ShowsAKnownSplitOfTime) {
                                 {.event = events::cpu_clock(), .rate = Rate::frequency(4999)}));
 }
 
-TEST(ProfilerLive, ShowsAKnownSplitOfCyclesWhileThePeriodVaries) {
+TEST(ProfilerLive, ShowsAKnownSplitOfCycles) {
   REQUIRE_FEATURE("exact-pmu");
   const Profile profile =
       profile_of(call_paths({"split", "30000000"}), {.rate = Rate::frequency(3999)});
   EXPECT_EQ(profile.event, "cycles");
   expect_known_split(profile);
-  EXPECT_NEAR(static_cast<double>(total_in(profile, "main;split;").weight), 300e6, 30e6);
+}
+
+// The emulator interrupts up to a million cycles late, and the kernel drops the periods between.
+TEST(ProfilerLive, WeightsAddUpToTheCyclesWhileThePeriodVaries) {
+  REQUIRE_FEATURE("exact-pmu");
+  Command command{call_paths({"split", "30000000"})};
+  Counter cycles{events::cycles(), {.target = command.target()}};
+  Profiler profiler{{.target = command.target(), .rate = Rate::frequency(199)}};
+  follow_to_the_end(command, profiler);
+  const auto counted = static_cast<double>(cycles.read().raw());
+  EXPECT_NEAR(static_cast<double>(total_in(profiler.read()).weight), counted, counted * 0.1);
 }
 
 TEST(ProfilerLive, OnlyTheDefaultEventGivesWayToTheClock) {

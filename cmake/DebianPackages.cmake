@@ -37,7 +37,7 @@ endforeach()
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME libperfhook-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS "${development_needs}")
-set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_RECOMMENDS "bpftool, clang, cmake, g++, make, pkgconf")
+set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_RECOMMENDS "bpftool, clang, cmake, g++, libbz2-dev, make, pkgconf")
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION
   "Headers, static libraries, the kit for BPF handlers, and files for CMake and pkg-config.")
 

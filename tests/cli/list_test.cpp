@@ -1,3 +1,5 @@
+#include <fnmatch.h>
+
 #include <set>
 
 #include "cli/tool.hpp"
@@ -54,10 +56,15 @@ TEST(ListLive, ShowsAPlainUserWhatOpensInUserModeOnly) {
 
 TEST(ListLive, FindsKernelFunctionsThatCanBeProbed) {
   REQUIRE_FEATURE("kprobes");
-  const Hooks hooks = hooks_in(listed({"kprobe:vfs_*"}), "kernel_functions");
+  // One pattern for both, since the kernel takes seconds to list its functions in a guest.
+  const char* const pattern = "kprobe:*[fy]s_[rg]e*";
+  const Hooks hooks = hooks_in(listed({pattern}), "kernel_functions");
   EXPECT_EQ(hooks.count("kprobe:vfs_read"), 1U);
+  // ftrace lists this one under an alias.
+  EXPECT_EQ(hooks.count("kprobe:__x64_sys_getppid") + hooks.count("kprobe:__arm64_sys_getppid"),
+            1U);
   for (const std::string& hook : hooks) {
-    EXPECT_TRUE(hook.starts_with("kprobe:vfs_") && !hook.ends_with(".cold")) << hook;
+    EXPECT_TRUE(fnmatch(pattern, hook.c_str(), 0) == 0 && !hook.ends_with(".cold")) << hook;
   }
 }
 

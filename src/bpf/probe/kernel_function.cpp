@@ -3,6 +3,7 @@
 #include <perfhook/error.hpp>
 
 #include <algorithm>
+#include <mutex>
 #include <unordered_set>
 
 #include "base/text.hpp"
@@ -27,6 +28,22 @@ std::optional<std::string> read_traceable_functions() {
 }
 
 }  // namespace
+
+std::shared_ptr<const symbols::KernelSymbols> running_kernel() {
+  static std::mutex lock;
+  static std::shared_ptr<const symbols::KernelSymbols> kernel;
+  static std::optional<std::string> modules_at_reading;
+  const std::lock_guard held{lock};
+  std::optional<std::string> modules = sys::read_file("/proc/modules");
+  if (!kernel || modules != modules_at_reading) {
+    auto fresh = std::make_shared<const symbols::KernelSymbols>();
+    // A search by name reads to the end, after which nothing changes and threads can share it.
+    static_cast<void>(fresh->find({}));
+    kernel = std::move(fresh);
+    modules_at_reading = std::move(modules);
+  }
+  return kernel;
+}
 
 bool is_shell_pattern(std::string_view text) {
   return text.find_first_of("*?[") != std::string_view::npos;

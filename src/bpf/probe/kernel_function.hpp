@@ -2,6 +2,7 @@
 
 #include <perfhook/symbols/kernel_symbols.hpp>
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,10 @@
 namespace perfhook::bpf::detail {
 
 using KernelFunctions = std::vector<symbols::KernelSymbol>;
+
+/// The running kernel's symbols. The kernel is slow to print them, so all probes of this process
+/// share one reading, until the list of modules changes.
+std::shared_ptr<const symbols::KernelSymbols> running_kernel();
 
 bool is_shell_pattern(std::string_view text);
 

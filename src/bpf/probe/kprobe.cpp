@@ -186,15 +186,15 @@ bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& ke
 }
 
 // Given a shared name, an older kernel takes the first function that has it. Every kernel has
-// several of this one.
+// several of this one, and none takes a return probe at an offset, so no probe is ever made.
 bool kernel_refuses_namesakes(uint32_t event_type) {
   static const bool refuses =
-      !detail::open_kprobe_event(event_type, "name_show", 0, false) && errno == EADDRNOTAVAIL;
+      !detail::open_kprobe_event(event_type, "name_show", 64, true) && errno == EADDRNOTAVAIL;
   return refuses;
 }
 
-bool add_kprobe_name(ProbeAttachment& probes, const symbols::KernelSymbols& kernel,
-                     const std::string& name, const KprobeOptions& options) {
+bool add_kprobe_name(ProbeAttachment& probes, const std::string& name,
+                     const KprobeOptions& options) {
   // The kernel looks a name up far sooner than it prints its symbols.
   if (kernel_refuses_namesakes(options.event_type)) {
     try {
@@ -204,7 +204,7 @@ bool add_kprobe_name(ProbeAttachment& probes, const symbols::KernelSymbols& kern
       if (!is_unprobeable(refusal.code().value())) throw;
     }
   }
-  return add_listed_kprobe(probes, kernel, name, options);
+  return add_listed_kprobe(probes, *detail::running_kernel(), name, options);
 }
 
 void check_kprobe_text(const std::string& function, uint64_t offset) {
@@ -237,12 +237,12 @@ Attachment Kprobe::attach(const Object& object) const {
                            KprobePlace{first}.hook()),
       request().target(), detail::Skips::on_kprobe);
 
-  const symbols::KernelSymbols kernel;
   for (const std::string& function : functions_) {
-    const bool found = function.starts_with("0x") ? add_kprobe_address(*probes, function, options)
-                       : detail::is_shell_pattern(function)
-                           ? add_kprobe_pattern(*probes, kernel, function, options)
-                           : add_kprobe_name(*probes, kernel, function, options);
+    const bool found =
+        function.starts_with("0x") ? add_kprobe_address(*probes, function, options)
+        : detail::is_shell_pattern(function)
+            ? add_kprobe_pattern(*probes, *detail::running_kernel(), function, options)
+            : add_kprobe_name(*probes, function, options);
     if (!found) continue;
     if (function != first) {
       probes->note(concat("This kernel has no ", quote(first), ", so ", quote(function),
@@ -256,16 +256,17 @@ Attachment Kprobe::attach(const Object& object) const {
                 "no kernel function that can be probed matches " + quote(first),
                 "a pattern must match the whole name, as '*read*' does");
   }
+  const KernelFunctions all = detail::match_kernel_functions(*detail::running_kernel(), "*");
   throw Error(ErrorKind::not_found, "unknown kernel function " + quote(first),
-              suggest(first, detail::names_of(detail::match_kernel_functions(kernel, "*")),
+              suggest(first, detail::names_of(all),
                       "it may be inlined, renamed, or in a module that is not loaded"));
 }
 
 std::vector<std::string> Kprobe::search(std::string_view pattern) {
   detail::kprobe_event_type();
-  const symbols::KernelSymbols kernel;
-  KernelFunctions functions = detail::match_kernel_functions(kernel, pattern);
-  if (!functions.empty()) detail::keep_traceable(kernel, functions);
+  const auto kernel = detail::running_kernel();
+  KernelFunctions functions = detail::match_kernel_functions(*kernel, pattern);
+  if (!functions.empty()) detail::keep_traceable(*kernel, functions);
   return detail::names_of(functions);
 }
 

@@ -90,9 +90,10 @@ Attachment Syscall::attach(const Object& object) const {
     try {
       return detail::with_request(kprobe, request()).attach(object);
     } catch (const Error& error) {
-      const symbols::KernelSymbols kernel;
-      if (error.kind() != ErrorKind::not_found || !kernel.find(prefix + source_name).empty()) throw;
-      throw unknown_syscall(name_, detail::names_of(kernel.functions(prefix + '*')), prefix);
+      if (error.kind() != ErrorKind::not_found) throw;
+      const auto kernel = detail::running_kernel();
+      if (!kernel->find(prefix + source_name).empty()) throw;
+      throw unknown_syscall(name_, detail::names_of(kernel->functions(prefix + '*')), prefix);
     }
   }
 

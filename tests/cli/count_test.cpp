@@ -258,8 +258,11 @@ TEST(Count, KeysThatTheHookCannotGiveAreRefused) {
   EXPECT_TRUE(
       refuses("cpu-clock", "pid", "neither a period nor a frequency", "cpu-clock/freq=99/"));
   EXPECT_TRUE(refuses("fentry:vfs_read", "pid", "compiled for it", "kprobe"));
-  EXPECT_TRUE(refused(run(tool({"count", "syscall:close", "--max-keys", "5M", "--", "true"})), 2,
-                      "room", "4194304"));
+  EXPECT_TRUE(refused(run(tool({"count", "syscall:close", "--max-keys", "5", "--", "true"})), 2,
+                      "no keys", "--by"));
+  EXPECT_TRUE(refused(
+      run(tool({"count", "syscall:close", "--by", "pid", "--max-keys", "5M", "--", "true"})), 2,
+      "room", "4194304"));
 }
 
 }  // namespace

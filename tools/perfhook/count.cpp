@@ -13,6 +13,9 @@ namespace {
 
 bpf::HitCountOptions hit_count_options(const CommandLine& line, const Target& target) {
   bpf::HitCountOptions options{.target = target, .by = line.list("by")};
+  if (line.has("max-keys") && options.by.empty()) {
+    throw Error(ErrorKind::invalid_argument, "--max-keys has no keys to limit", "use it with --by");
+  }
   options.max_keys = line.count("max-keys").value_or(options.max_keys);
   take_unwind_options(line, options.stacks);
   if ((line.has("unwind") || line.has("unwind-memory")) &&

@@ -221,6 +221,11 @@ FoundBinary find_binary(const std::string& name, pid_t pid) {
     throw Error{ErrorKind::invalid_argument, quote(name) + " is not the name of a file",
                 "give a path, or a short name such as 'libc'"};
   }
+  // Files are opened through it, after a look at what they are.
+  if (::access("/proc/self/fd", F_OK) != 0) {
+    throw Error{ErrorKind::not_supported, "cannot open " + quote(name) + ": /proc is not mounted",
+                "mount it: mount -t proc none /proc"};
+  }
   return BinarySearch{pid}.find(name);
 }
 

@@ -46,13 +46,13 @@ std::optional<Lineage> lineage_of(int pid) {
                  parse_number<uint64_t>(fields[start_field]).value_or(0)};
 }
 
+}  // namespace
+
 bool proc_shows_our_pid_namespace() {
   std::array<char, 16> link{};
   const ssize_t size = ::readlink("/proc/self", link.data(), link.size());
   return size > 0 && parse_number<int>({link.data(), static_cast<size_t>(size)}) == ::getpid();
 }
-
-}  // namespace
 
 std::optional<int> process_of(int tid) {
   const std::string status = read_file(concat("/proc/", tid, "/status")).value_or("");

@@ -18,6 +18,9 @@ struct Task {
   auto operator<=>(const Task&) const = default;
 };
 
+/// False if /proc is missing, or if its ids are another namespace's and so name other tasks.
+bool proc_shows_our_pid_namespace();
+
 /// The process that a thread belongs to; empty if there is no such thread.
 std::optional<int> process_of(int tid);
 

@@ -1,3 +1,5 @@
+#include <bpf/libbpf.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 #include <perfhook/bpf.hpp>
 
@@ -22,8 +24,10 @@ using perfhook::detail::hex;
 
 #if defined(__aarch64__)
 const std::string syscall_prefix = "__arm64_sys_";
+constexpr uint64_t return_size = 4;
 #else
 const std::string syscall_prefix = "__x64_sys_";
+constexpr uint64_t return_size = 1;
 #endif
 
 // 110 repeats of a step of programs/probed: 20, a thread's 20, a child's 30, and 40 after an exec.
@@ -69,6 +73,8 @@ TEST(Uprobe, CountsExactlyHoweverTheFileWasLinked) {
       {"probed_no_pie", "", hex(static_cast<uint64_t>(function("probed_no_pie").address())),
        "call"},
       {"probed_lld", "", "+" + hex(static_cast<uint64_t>(function("probed_lld").offset())), "call"},
+      {"probed_pie", "", concat("probed_function+", function("probed_pie").size() - return_size),
+       "call"},
       {"probed_pie", "libprobed", "library_function", "library"},
       {"probed_pie", "libprobed", "versioned_function", "versioned"},
       {"probed_pie", "", "app::work(double)", "overloads"},
@@ -121,6 +127,8 @@ TEST(Uprobe, BadPlacesAreExplained) {
   EXPECT_ERROR(attach("indirect_functio[n]"), not_found, "matches", "IFUNC");
   EXPECT_ERROR(attach("probed_function+4096"), invalid_argument, "is outside");
   EXPECT_ERROR(attach("app::work+1"), invalid_argument, "fits only one");
+  EXPECT_ERROR(counts.attach("uretprobe:" + asset("probed_pie") + ":_start", Target{}),
+               invalid_argument, "not reached by a call");
   EXPECT_THROW(static_cast<void>(attach("indirect_function")), Error);
   EXPECT_THROW(static_cast<void>(attach("+0x7fffffff")), Error);
 }
@@ -228,6 +236,19 @@ TEST(ProbeLive, ACookieReachesTheHandlerOrIsRefused) {
   EXPECT_EQ(probes.sum(), 90);
 }
 
+TEST(ProbeLive, ACookieReachesARawTracepointsHandlerWhereTheKernelLetsItAsk) {
+  auto renames = bpf::RawTracepoint{"task_rename"}.target(Target{}).cookie(7);
+  if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_get_attach_cookie, nullptr) <=
+      0) {
+    EXPECT_ERROR(renames.attach(ProbeCounts{"on_raw"}.object), not_supported, "cookie", "6.10");
+    return;
+  }
+  const ProbeCounts counts{"on_raw_cookie"};
+  const auto attached = renames.attach(counts.object);
+  prctl(PR_SET_NAME, program_invocation_short_name);
+  EXPECT_EQ(counts.sum(), 7);
+}
+
 TEST(SyscallLive, BothKindsOfHandlerGetThePlainArguments) {
   const ProbeCounts records{"on_syscall_record"};
   const auto by_tracepoint = records.attach("syscall:getpgid", Target{});
@@ -264,6 +285,7 @@ TEST(Tracepoint, MistakesAreExplained) {
   EXPECT_ERROR(counts.attach("tracepoint:sched:sched_swich", {}), not_found, "unknown",
                "sched_switch");
   EXPECT_ERROR(counts.attach("tracepoint:..:x", {}), invalid_argument, "not a tracepoint's name");
+  EXPECT_ERROR(counts.attach("ftrace:function", {}), invalid_argument, "ftrace's own");
   EXPECT_ERROR(counts.attach("syscall:opnat", {}), not_found, "unknown system call", "'openat'");
   EXPECT_ERROR(counts.attach("syscall:../x", {}), invalid_argument, "not a system call's name");
   EXPECT_ERROR(raw.attach("rawtracepoint:sched_swich", {}), not_found, "unknown", "sched_switch");
@@ -289,17 +311,22 @@ TEST(Probe, NothingStaysAttachedOnceItsDescriptorsClose) {
   EXPECT_EQ(counts.hits(), 5);
 }
 
-TEST(KprobeLive, APatternAndAFallbackFindTheirFunctions) {
+TEST(KprobeLive, APatternAFallbackAndAnAddressFindTheirFunctions) {
   REQUIRE_FEATURE("kprobes");
   const ProbeCounts counts{"on_entry"};
   const auto attached = bpf::Kprobe{"no_such_function"}
                             .or_else(syscall_prefix + "getp[pg]id")
                             .target(Target{})
                             .attach(counts.object);
+  const ProbeCounts at_address{"on_entry"};
+  const auto getsid_entry = bpf::detail::running_kernel()->find(syscall_prefix + "getsid").at(0);
+  const auto by_address =
+      at_address.attach("kprobe:" + hex(getsid_entry.address().value()), Target{});
   call_getppid(100);
   getpgid(0);
   getsid(0);
   EXPECT_EQ(counts.hits(), 101);
+  EXPECT_EQ(at_address.hits(), 1);
   EXPECT_TRUE(contains(notes_of(attached), "is probed instead"));
 }
 
@@ -341,12 +368,6 @@ TEST(KprobeLive, RenamedSharedAndUnknownNamesAreExplained) {
   const auto attached = attach("finish_task_switch");
   usleep(1000);
   EXPECT_GT(counts.hits(), 0);
-}
-
-TEST(KprobeLive, ASearchFindsAFunctionUnderEachOfItsNames) {
-  REQUIRE_FEATURE("kprobes");
-  EXPECT_EQ(bpf::Kprobe::search(syscall_prefix + "getp[p]id"),
-            Arguments{syscall_prefix + "getppid"});
 }
 
 TEST(Kprobe, ClonesStandForAFunctionButColdPartsAndPaddingDoNot) {
@@ -413,6 +434,7 @@ TEST(Hook, BadTextIsExplained) {
   EXPECT_ERROR(Hook::parse("uprobe:./app"), invalid_argument, "incomplete", "PATH:SYMBOL");
   EXPECT_ERROR(Hook::parse("usdt:./app:tick"), invalid_argument, "incomplete", "PROVIDER");
   EXPECT_ERROR(Hook::parse("kprob:vfs_read"), not_found, "kind of hook", "'kprobe'");
+  EXPECT_ERROR(Hook::parse("raw_tp:sys_enter"), not_found, "section", "rawtracepoint:NAME");
   EXPECT_ERROR(Hook::parse("sched:sched_swich"), not_found, "sched_swich", "sched_switch");
   EXPECT_ERROR(Hook::parse("sched:sched_switch/period=9/"), invalid_argument, "every hit");
   EXPECT_ERROR(Hook::parse("cpu-clock").on_return(), invalid_argument, "no entry and return");

@@ -124,6 +124,18 @@ TEST(ScopeLive, WorksFromInsideAPidNamespaceAndGivesItsIds) {
   });
 }
 
+TEST(Scope, AUprobeSeeksNoFilesInAnotherNamespacesProc) {
+  inside_pid_namespace([] {
+    HeldProcess target{{asset("probed_pie")}, "call 4"};
+    const ProbeCounts counts{"on_entry"};
+    const auto attached =
+        counts.attach("uprobe:" + asset("probed_pie") + ":probed_function", target.tree());
+    target.run();
+    EXPECT_EQ(counts.hits(), 4);
+    EXPECT_TRUE(contains(notes_of(attached), "another pid namespace"));
+  });
+}
+
 TEST(ScopeLive, ACgroupCoversAChildCgroupMadeLater) {
   const ScratchCgroup group;
   const ProbeCounts counts{"on_raw_getppid"};

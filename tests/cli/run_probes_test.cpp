@@ -66,6 +66,31 @@ TEST(RunProbesLive, TakesAKprobe) {
   EXPECT_EQ(globals.at("probe_hits"), 10);
 }
 
+TEST(RunProbes, KeepsLibbpfsUsdtTablesOutOfTheReportAndTheLedger) {
+  const std::string program = asset("probed_pie");
+  const Value report = report_of(run(tool({"run", asset("probe_usdt.bpf.o"), "--attach",
+                                           "on_usdt=usdt:" + program + ":probed:tick", "--format",
+                                           "json", "--", program, "usdt", "2"})));
+  EXPECT_EQ(report.at("tables").fields().size(), 1U);
+  EXPECT_EQ(rows_of(report, ".bss").at(0).at("value").at("hits"), 6);
+  EXPECT_EQ(report.at("loss").at("map_full"), 0);
+}
+
+// The sanitizers themselves need /proc.
+#ifndef __SANITIZE_ADDRESS__
+TEST(RunProbes, WithoutProcSaysWhatThatAffects) {
+  const auto without_proc = [](const Arguments& line) {
+    return run(Arguments{"unshare", "-m", "--propagation", "private", "sh", "-c",
+                         "mount -t tmpfs none /proc && exec \"$@\"", "sh"} +
+               line + Arguments{"--", "true"});
+  };
+  EXPECT_TRUE(refused(without_proc(run_calls({"--attach", "on_probe=uprobe:c:usleep"})), 3,
+                      "/proc is not mounted", "mount -t proc"));
+  EXPECT_TRUE(contains(without_proc(tool({"stat", "-e", "faults", "--by", "pid"})).err,
+                       "first pid namespace"));
+}
+#endif
+
 TEST(RunProbes, PrintsRecordsWhileTheTargetStillRunsInEveryFormat) {
   const auto first_lines = [](const std::string& format, size_t count, const Arguments& more) {
     Process perfhook{run_calls(more + Arguments{"--format", format, "--"} +

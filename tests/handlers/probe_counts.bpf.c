@@ -51,6 +51,9 @@ int on_cookie(void* registers) { return count_apart(bpf_get_attach_cookie(regist
 SEC("tracepoint")
 int on_record_cookie(void* record) { return count(bpf_get_attach_cookie(record)); }
 
+SEC("raw_tp")
+int on_raw_cookie(void* arguments) { return count(bpf_get_attach_cookie(arguments)); }
+
 SEC("uprobe.s")
 int on_sleepable(void* registers) { return count(0); }
 

@@ -14,6 +14,8 @@ Loss losses_without_a_count(const bpf_object* object) {
   for (const bpf_map* map : detail::maps_of(object)) {
     if ((bpf_map__map_flags(map) & BPF_F_RDONLY_PROG) != 0) continue;
     if (detail::kit_kind_of(object, bpf_map__name(map))) continue;
+    // Only a gate writes to this table of usdt.bpf.h, and it counts its failures.
+    if (std::string_view{bpf_map__name(map)} == "__bpf_usdt_ip_to_spec_id") continue;
     const MapKind kind = detail::describe_map(map).kind;
     if (kind == MapKind::hash) loss.add(Loss::Kind::map_full, std::nullopt);
     if (kind == MapKind::stack_trace) loss.add(Loss::Kind::stack_lost, std::nullopt);

@@ -47,6 +47,13 @@ const HookPrefix* find_hook_prefix(const Test& test) {
   return found != hook_prefixes.end() ? found : nullptr;
 }
 
+const HookPrefix* find_section_prefix(std::string_view kind) {
+  if (kind.empty()) return nullptr;
+  return find_hook_prefix([&](const HookPrefix& known) {
+    return std::find(known.sections.begin(), known.sections.end(), kind) != known.sections.end();
+  });
+}
+
 // To the event parser, a misspelt prefix is an unknown tracepoint category.
 Event parse_hook_event(std::string_view text) {
   try {
@@ -54,10 +61,14 @@ Event parse_hook_event(std::string_view text) {
   } catch (const Error& error) {
     const size_t colon = text.find(':');
     if (colon == std::string_view::npos || error.kind() == ErrorKind::limit_reached) throw;
+    const std::string_view head = text.substr(0, colon);
+    if (const auto* meant = find_section_prefix(head)) {
+      throw Error(ErrorKind::not_found, quote(head) + " is a kind of section, not of hook",
+                  concat("write it as ", meant->text, ':', meant->parts));
+    }
     std::vector<std::string> prefixes;
     prefixes.reserve(hook_prefixes.size());
     for (const HookPrefix& prefix : hook_prefixes) prefixes.emplace_back(prefix.text);
-    const std::string_view head = text.substr(0, colon);
     const std::string near = head == "syscalls" ? "" : suggest(head, prefixes);
     if (near.empty() || head.size() < 4) throw;
     throw Error(ErrorKind::not_found, "unknown kind of hook " + quote(head), near);
@@ -119,10 +130,8 @@ std::optional<Hook> Hook::from_section(std::string_view section) {
   for (const std::string_view variant : {".s", ".multi"}) {
     if (kind.ends_with(variant)) kind.remove_suffix(variant.size());
   }
-  const auto* prefix = find_hook_prefix([&](const HookPrefix& known) {
-    return std::find(known.sections.begin(), known.sections.end(), kind) != known.sections.end();
-  });
-  if (kind.empty() || prefix == nullptr) return std::nullopt;
+  const auto* prefix = find_section_prefix(kind);
+  if (prefix == nullptr) return std::nullopt;
   Hook hook{prefix->kind, prefix->is_return};
   if (hook.kind_ == Kind::bound) hook.category_ = prefix->text;
   if (!hook.read_parts(detail::section_target(section), '/')) return std::nullopt;

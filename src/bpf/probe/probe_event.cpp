@@ -100,8 +100,7 @@ sys::Fd attach_to_event(int program, const sys::Fd& event, std::optional<uint64_
   }
   if (errnum == EINVAL) {
     throw Error(ErrorKind::invalid_argument, hook + " takes no program of this handler's type",
-                "ftrace's own events take none, and a probe made in tracefs takes a kprobe's",
-                errnum);
+                "a probe made in tracefs takes a kprobe's", errnum);
   }
   throw probe_failure(errnum, hook);
 }

@@ -53,6 +53,11 @@ Attachment Tracepoint::attach(const Object& object) const {
   const auto handler =
       detail::find_handler(object, request().handler, HandlerKind::tracepoint, hook);
   const uint64_t id = TracepointFormat::find(category_, name_).id();
+  if (category_ == "ftrace") {
+    throw Error(ErrorKind::invalid_argument,
+                hook + " is one of ftrace's own records, which run no handler",
+                "use a kprobe for a kernel function, or another category's tracepoint");
+  }
 
   auto probes = std::make_unique<ProbeAttachment>(object, handler, request().target(),
                                                   detail::Skips::on_tracepoint);

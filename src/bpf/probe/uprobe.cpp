@@ -1,5 +1,6 @@
 #include <perfhook/bpf/uprobe.hpp>
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
@@ -66,6 +67,14 @@ std::vector<symbols::Function> resolve_user_function(const UserProbes& user,
   return functions;
 }
 
+void check_function_returns(const UserProbes& user, std::span<const symbols::Function> functions) {
+  if (std::all_of(functions.begin(), functions.end(), is_reached_by_call)) return;
+  throw Error(ErrorKind::invalid_argument,
+              "a return probe on " + user.hook +
+                  " would corrupt the stack, since that code is not reached by a call",
+              "name a function that is called, such as 'main'");
+}
+
 void check_offset_in_function(const UserProbes& user, std::span<const symbols::Function> functions,
                               uint64_t offset) {
   if (functions.size() > 1) {
@@ -115,6 +124,7 @@ Attachment Uprobe::attach(const Object& object) const {
   if (name != nullptr) {
     const auto functions = is_function_pattern(*name) ? match_user_functions(user, *name, notes)
                                                       : resolve_user_function(user, *name, notes);
+    if (on_return_) check_function_returns(user, functions);
     if (offset_ != 0) check_offset_in_function(user, functions, offset_);
     for (const symbols::Function& function : functions) {
       add_site(symbols::FileOffset{static_cast<uint64_t>(function.offset()) + offset_});

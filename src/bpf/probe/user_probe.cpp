@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "bpf/probe/probe_event.hpp"
 #include "sys/bpf_link.hpp"
+#include "sys/tasks.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
@@ -67,6 +68,10 @@ UserProbes::UserProbes(const std::string& file_name, const std::string& place,
   symbols::ElfOptions options;
   // Before its exec, a process still has the files of the program that launched it.
   if (!target.starts_at_exec()) options.pid = tid > 0 ? tid : target.id();
+  if (options.pid != 0 && !sys::proc_shows_our_pid_namespace()) {
+    options.pid = 0;
+    is_sought_apart = true;
+  }
   file = std::make_shared<symbols::ElfFile>(symbols::ElfFile::open(file_name, options));
   hook = concat(quote(place), " in ", quote(file->path()));
 }
@@ -83,6 +88,12 @@ Wiring UserProbes::single_wiring() const {
 
 void UserProbes::add_to(ProbeAttachment& probes) const {
   for (const std::string& sentence : file->notes()) probes.note(sentence);
+  if (is_sought_apart) {
+    probes.note(
+        "Since /proc belongs to another pid namespace, the target's own files were not "
+        "searched, and " +
+        quote(file->path()) + " may not be the one that it runs.");
+  }
   // One link is removed in a single wait, and needs no CAP_SYS_ADMIN. It cannot name a thread.
   if (tid > 0 && sites.size() == 1 && probes.try_add(single_wiring())) return;
   const Wiring multi{[self = *this](int program) { return link_all_uprobes(program, self); },

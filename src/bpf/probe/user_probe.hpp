@@ -32,6 +32,8 @@ struct UserProbes {
   std::string hook;
   std::vector<Site> sites;
   bool on_return = false;
+  /// /proc could not show the target, so the file is the one that this process sees.
+  bool is_sought_apart = false;
   /// The one thread in scope, or -1. The kernel can keep a probe to one address space but cannot
   /// follow forks, so for any other scope every process takes the trap, and the gate chooses.
   int tid = -1;

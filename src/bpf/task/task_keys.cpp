@@ -1,5 +1,6 @@
 #include "bpf/task/task_keys.hpp"
 
+#include <unistd.h>
 #include <perfhook/error.hpp>
 
 #include <algorithm>
@@ -37,7 +38,9 @@ std::optional<TaskField> find_task_field(std::string_view name) noexcept {
 namespace detail {
 
 TaskKeys::TaskKeys(std::vector<TaskField> fields)
-    : fields_(std::move(fields)), pid_namespace_(sys::own_pid_namespace()) {
+    : fields_(std::move(fields)),
+      pid_namespace_(sys::own_pid_namespace()),
+      lacks_proc_(::access("/proc/self", F_OK) != 0) {
   for (const TaskField field : fields_) {
     if (std::count(fields_.begin(), fields_.end(), field) == 1) continue;
     throw Error(ErrorKind::invalid_argument,
@@ -101,6 +104,9 @@ Value::Record TaskKeys::decode(const perfhook_task_key& key) {
 
 std::vector<std::string> TaskKeys::notes() const {
   std::vector<std::string> notes;
+  if (lacks_proc_ && (has(TaskField::pid) || has(TaskField::tid))) {
+    notes.emplace_back("Without /proc, ids are those of the machine's first pid namespace.");
+  }
   if (met_foreign_task_) {
     notes.emplace_back(
         "Tasks outside this pid namespace, the idle task included, have no id here.");

@@ -47,6 +47,7 @@ class TaskKeys {
 
   std::vector<TaskField> fields_;
   uint32_t pid_namespace_;
+  bool lacks_proc_;
   std::optional<CgroupPaths> cgroups_;
   bool met_foreign_task_ = false;
   bool met_foreign_cgroup_ = false;

@@ -59,7 +59,9 @@ struct MapOptions {
   }
 
   [[nodiscard]] bool shows(const bpf::MapInfo& map) const {
-    return shown.empty() ? map.kind != MapKind::constants : shown.contains(map.name);
+    if (!shown.empty()) return shown.contains(map.name);
+    // libbpf's usdt.bpf.h declares these for the loader to fill.
+    return map.kind != MapKind::constants && !map.name.starts_with("__bpf_usdt_");
   }
 
   std::set<std::string> shown;

@@ -110,7 +110,9 @@ void SliceCounters::inspect() {
 
 std::vector<Count> SliceCounters::counts_of(const perfhook_slice& sums) const {
   std::vector<Count> counts;
-  const uint64_t enabled = sums.increases[0];
+  // Where the scheduler's clock moves only with the tick, something short takes no time by it, and
+  // its exact count would pass for that of a counter that never ran.
+  const uint64_t enabled = std::max<uint64_t>(sums.increases[0], 1);
   for (const Set& set : std::span(sets_).subspan(1)) {
     uint64_t running = enabled;
     // Two clocks are read a moment apart, which must not pass for multiplexing.
@@ -123,6 +125,10 @@ std::vector<Count> SliceCounters::counts_of(const perfhook_slice& sums) const {
     }
   }
   return counts;
+}
+
+std::vector<Count> SliceCounters::unknown_counts() const {
+  return std::vector<Count>(counts_of({}).size());
 }
 
 std::vector<std::string> SliceCounters::notes() const {

@@ -37,6 +37,8 @@ class SliceCounters {
   /// Finds out which groups have had to wait for the PMU. Call it before counts_of().
   void inspect();
   [[nodiscard]] std::vector<Count> counts_of(const perfhook_slice& sums) const;
+  /// As many counts, of which none ever ran.
+  [[nodiscard]] std::vector<Count> unknown_counts() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:

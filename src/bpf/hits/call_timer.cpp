@@ -89,7 +89,7 @@ std::vector<Calls> CallTimer::read(bool handlers_run) {
 
   struct Gathered {
     Histogram times;
-    perfhook_slice sums{};
+    std::optional<perfhook_slice> sums;
   };
   std::map<Value, Gathered> merged;
   for (size_t i = 0; i < tallies.front().size(); ++i) {
@@ -100,15 +100,19 @@ std::vector<Calls> CallTimer::read(bool handlers_run) {
     const Tally& totals = tallies.back();
     for (size_t i = 0; i < totals.size(); ++i) {
       const auto gained = read_plain<perfhook_call_counts>(totals.sums(i).data());
-      perfhook_slice& sums = merged[keys_.decode(totals.key(i))].sums;
+      std::optional<perfhook_slice>& so_far = merged[keys_.decode(totals.key(i))].sums;
+      perfhook_slice& sums = so_far ? *so_far : so_far.emplace(perfhook_slice{});
       for (size_t n = 0; n < std::size(gained.values); ++n) sums.increases[n] += gained.values[n];
     }
   }
   std::vector<Calls> calls;
   calls.reserve(merged.size());
   for (auto& [key, gathered] : merged) {
-    calls.emplace_back(key, std::move(gathered.times),
-                       counters_ ? counters_->counts_of(gathered.sums) : std::vector<Count>{});
+    std::vector<Count> counts;
+    if (counters_) {
+      counts = gathered.sums ? counters_->counts_of(*gathered.sums) : counters_->unknown_counts();
+    }
+    calls.emplace_back(key, std::move(gathered.times), std::move(counts));
   }
   return calls;
 }

@@ -363,6 +363,7 @@ TEST(KprobeLive, RenamedSharedAndUnknownNamesAreExplained) {
   };
   EXPECT_ERROR(attach("name_show"), invalid_argument, "functions named", "'[n]ame_show'");
   EXPECT_ERROR(attach("vfs_raed"), not_found, "unknown kernel function", "'vfs_read'");
+  EXPECT_ERROR(attach("0x1234"), not_found, "no function at 0x1234", "kallsyms");
   EXPECT_ERROR(attach("../vfs_read"), invalid_argument, "not a kernel function's name");
   // On most kernels it exists only as finish_task_switch.isra.0.
   const auto attached = attach("finish_task_switch");

@@ -48,11 +48,20 @@ bool is_unprobeable(int errnum) {
          errnum == EADDRNOTAVAIL;
 }
 
+bool is_outside_kernel_code(uint64_t address) {
+  const auto kernel = detail::running_kernel();
+  return !kernel->addresses_hidden() && !kernel->function_at(address);
+}
+
 Error kprobe_refusal(int errnum, const KprobePlace& place, const KprobeOptions& options) {
   if (!is_unprobeable(errnum)) return detail::probe_failure(errnum, place.hook());
+  if (place.name.starts_with("0x") && is_outside_kernel_code(place.address.value())) {
+    return {ErrorKind::not_found, "the kernel has no function at " + place.name,
+            "take the address from /proc/kallsyms: it changes with each boot", errnum};
+  }
   if (options.offset != 0) {
     return {ErrorKind::invalid_argument,
-            concat("the kernel refuses a probe ", options.offset, " bytes into ", place.hook()),
+            concat("the kernel refuses a probe at offset ", options.offset, " of ", place.hook()),
             "give the offset of an instruction's first byte, as a disassembler shows it", errnum};
   }
   return {ErrorKind::not_supported, "the kernel allows no probe on " + place.hook(),

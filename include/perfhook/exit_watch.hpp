@@ -11,7 +11,7 @@ namespace perfhook {
 ///     ExitWatch watch{Target::process(pid)};
 ///     while (!watch.ended()) wait_until_readable(watch.fd(), 1s);
 ///
-/// A cgroup or the whole system never ends.
+/// A cgroup ends when it is removed, which does not wake fd(). The whole system never ends.
 class ExitWatch {
  public:
   /// Throws if the target does not exist.

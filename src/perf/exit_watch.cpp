@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -10,6 +11,7 @@
 #include <set>
 
 #include "perf/diagnosis.hpp"
+#include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
 #include "sys/tasks.hpp"
@@ -77,6 +79,16 @@ struct ExitWatch::Impl {
     }
   }
 
+  // Perf events and BPF may use different hierarchies, and the target may be meant for either.
+  void watch_cgroup(const std::string& path) {
+    try {
+      cgroup = sys::open_cgroup(path, sys::CgroupHierarchy::perf);
+    } catch (const Error&) {
+      cgroup = sys::open_cgroup(path, sys::CgroupHierarchy::unified);
+    }
+  }
+
+  sys::Fd cgroup;
   sys::Fd epoll{::epoll_create1(EPOLL_CLOEXEC)};
   std::map<uint64_t, Vigil> vigils;
   uint64_t next_key = 0;
@@ -87,7 +99,9 @@ ExitWatch::ExitWatch(const Target& target) : impl_(std::make_unique<Impl>()) {
   if (!impl_->epoll) throw sys::failure(errno, "cannot watch for an exit");
   if (target.kind() == Target::Kind::process) {
     impl_->watch_tree(target);
-  } else if (target.kind() != Target::Kind::thread) {
+  } else if (target.kind() == Target::Kind::cgroup) {
+    impl_->watch_cgroup(target.cgroup_path());
+  } else if (target.kind() == Target::Kind::system) {
     impl_->can_end = false;
   } else if (const int errnum = impl_->watch_thread(target.id(), false); errnum == ESRCH) {
     throw Error(ErrorKind::not_found, "there is no " + target.to_string(),
@@ -103,6 +117,7 @@ ExitWatch& ExitWatch::operator=(ExitWatch&&) noexcept = default;
 ExitWatch::~ExitWatch() = default;
 
 bool ExitWatch::ended() {
+  if (impl_->cgroup) return ::faccessat(impl_->cgroup.get(), "cgroup.procs", F_OK, 0) != 0;
   std::array<epoll_event, 64> ready{};
   int count = 0;
   while ((count = ::epoll_wait(impl_->epoll.get(), ready.data(), ready.size(), 0)) > 0) {

@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/text.hpp"
 #include "serve/exporter_process.hpp"
@@ -15,6 +16,15 @@ std::string calls_of(const Caller& caller, const std::string& name) {
 
 std::optional<double> calls_in(const std::string& page, const std::string& name) {
   return sample(page, "perfhook_" + name + R"(_total{event="syscalls:sys_enter_getppid"})");
+}
+
+bool comes_to_be_up(const ExporterProcess& exporter, int up) {
+  for (int tries = 0; tries < 600; ++tries) {
+    if (sample(exporter.metrics(), R"(perfhook_collector_up{collector="calls"})") == up)
+      return true;
+    usleep(50'000);
+  }
+  return false;
 }
 
 TEST(Serve, ExportsAUsersOwnObjectWithLabelsFromBtf) {
@@ -56,13 +66,31 @@ TEST(Serve, ReloadKeepsUnchangedTotalsAndSurvivesABadConfig) {
 
 TEST(Serve, ACollectorWhoseTargetEndedIsDownAndKeepsItsTotal) {
   std::optional<Caller> caller{std::in_place};
-  ExporterProcess exporter{{calls_of(*caller, "calls")}};
+  const std::string ended = calls_of(*caller, "calls");
+  ExporterProcess exporter{{ended}};
   caller->step();
   caller.reset();
-  const std::string up = R"(perfhook_collector_up{collector="calls"})";
-  for (int tries = 0; tries < 600 && sample(exporter.metrics(), up) == 1; ++tries) usleep(50'000);
-  EXPECT_EQ(sample(exporter.metrics(), up), 0);
+  EXPECT_TRUE(comes_to_be_up(exporter, 0));
   EXPECT_EQ(calls_in(exporter.metrics(), "calls"), 1000);
+
+  const Caller other;
+  exporter.reload(ExporterProcess::config_of({ended, calls_of(other, "other")}), "Reloaded 1 of 2");
+}
+
+TEST(Serve, FollowsACgroupThatIsMadeLateAndMadeAgain) {
+  const ScratchCgroup parent;
+  const std::string service = parent.path() + "/service";
+  const ExporterProcess exporter{{collector("calls", {"count", "syscall:getppid", "-G", service})}};
+  for (const int total : {500, 1000}) {
+    ASSERT_EQ(mkdir(service.c_str(), 0755), 0);
+    EXPECT_TRUE(comes_to_be_up(exporter, 1));
+    Process inside{workload("wait getppid 500")};
+    write_file(service + "/cgroup.procs", concat(inside.pid()));
+    inside.finish();
+    while (rmdir(service.c_str()) != 0 && errno == EBUSY) usleep(10'000);
+    EXPECT_TRUE(comes_to_be_up(exporter, 0));
+    EXPECT_EQ(sample(exporter.metrics(), "perfhook_calls_total"), total);
+  }
 }
 
 TEST(Serve, RefusesOtherRequestsAndCutsOffSlowAndOversizedOnes) {
@@ -102,6 +130,11 @@ TEST(Serve, ChecksAConfigAndRefusesBadAddresses) {
       "collector 'a'", "'faults'"));
   EXPECT_TRUE(refused(serve(faults, {"--listen", ":80"}), 2, "is not ADDR:PORT"));
   EXPECT_TRUE(refused(serve(faults, {"--listen", "127.0.0.1:70000"}), 2, "70000"));
+  const std::string bad_profile = ExporterProcess::config_of(
+      {}, R"({"args":["profile","-e","fualts","-p",)" + caller.scope().back() + "]}");
+  EXPECT_TRUE(
+      refused(run(tool({"serve", "--check", "--config", folder.write("p.json", bad_profile)})), 2,
+              "profile: ", "'faults'"));
   const ExporterProcess first{{}};
   EXPECT_TRUE(
       refused(serve(faults, {"--listen", concat("127.0.0.1:", first.port())}), 1, "EADDRINUSE"));

@@ -129,6 +129,7 @@ TEST(Config, NamesTheLineOrKeyOfEachMistake) {
       {R"({"collectors":[],"profile":{"max_seconds":0}})", "max_seconds", ""},
       {one(good + "," + good), "another collector is named 'a'", ""},
       {one(R"({"name":"A-b","args":["stat"]})"), "collectors[0].name", "underscores"},
+      {one(R"({"name":"collector_lost","args":["stat"]})"), "would clash", ""},
       {one(R"({"name":"a","args":"stat -a"})"), "must be a list", ""},
       {one(R"({"name":"a","args":["stta"]})"), "collectors[0].args", "'stat'"},
       {one(R"({"name":"a","args":["stat","--evnt","x"]})"), "--evnt", "--event"},

@@ -112,7 +112,7 @@ class Setting {
     count = setting->json_->is_number_unsigned() ? setting->json_->get<uint64_t>() : 0;
     if (count == 0 || count > most) {
       refuse_config(setting->place_, "this is not a whole number from 1 to " + std::to_string(most),
-                    "write it without quotes");
+                    "write digits alone, without quotes");
     }
   }
 
@@ -145,6 +145,11 @@ std::string read_collector_name(const Setting& setting) {
   if (name.empty() || name.size() > 64 || name.find_first_not_of(allowed) != std::string::npos) {
     refuse_config(setting.place(), quote(name) + " cannot be part of a metric's name",
                   "use up to 64 lower-case letters, digits and underscores");
+  }
+  for (const std::string_view own : {"collector_", "config_"}) {
+    if (!(name + "_").starts_with(own)) continue;
+    refuse_config(setting.place(), quote(name) + " would clash with the exporter's own metrics",
+                  "choose a name that starts with neither 'collector' nor 'config'");
   }
   return name;
 }
@@ -186,13 +191,19 @@ cli::CommandLine parse_served_line(const std::vector<std::string>& args) {
   return line;
 }
 
+bool is_config_mistake(const Error& error, bool target_exists) {
+  return error.kind() == ErrorKind::invalid_argument ||
+         (error.kind() == ErrorKind::not_found && target_exists);
+}
+
 Config parse_config(std::string_view text, const std::string& source) {
   const Json json = parse_json(text, source);
   const Setting root{json, source};
   // A later version may have other keys, so this comes first.
   if (const auto version = root.find("version"); version && version->json() != 1) {
-    refuse_config(version->place(), "this perfhook reads only version 1",
-                  "upgrade perfhook, or write \"version\": 1");
+    refuse_config(
+        version->place(), "this perfhook reads only version 1",
+        "write \"version\": 1, as a number; a later format needs you to upgrade perfhook");
   }
   root.require_object_of({"version", "collectors", "profile"});
 

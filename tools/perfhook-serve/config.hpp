@@ -1,5 +1,7 @@
 #pragma once
 
+#include <perfhook/error.hpp>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -37,5 +39,8 @@ Config read_config(const std::string& path);
 
 /// The command line of a collector or profile. Throws for what only a terminal run can have.
 cli::CommandLine parse_served_line(const std::vector<std::string>& args);
+
+/// Whether a failure to attach is the config's fault. An absent target is not: it may yet appear.
+bool is_config_mistake(const Error& error, bool target_exists);
 
 }  // namespace perfhook::serve

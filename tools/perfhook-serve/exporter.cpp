@@ -27,11 +27,12 @@ struct Deployment {
 
 // Takes over the unchanged collectors of `old`, which stays whole if this throws.
 Deployment deploy(const Config& config, const Deployment& old = {}) {
+  if (config.profile) check_profile(*config.profile);
   Deployment fresh{.profile = config.profile};
   for (const CollectorConfig& wanted : config.collectors) {
     const auto same = std::find_if(
         old.collectors.begin(), old.collectors.end(),
-        [&](auto& running) { return running->config() == wanted && running->is_up(); });
+        [&](auto& running) { return running->config() == wanted && running->is_viable(); });
     fresh.collectors.push_back(
         same != old.collectors.end() ? *same : std::make_shared<ServedCollector>(wanted));
   }
@@ -41,10 +42,11 @@ Deployment deploy(const Config& config, const Deployment& old = {}) {
 // One config may go to hosts that differ, so it fails only where none of it can run.
 void report_obstacles(const Deployment& deployment) {
   const auto& all = deployment.collectors;
-  const bool any_up = std::any_of(all.begin(), all.end(), [](auto& one) { return one->is_up(); });
+  const bool any_viable =
+      std::any_of(all.begin(), all.end(), [](auto& one) { return one->is_viable(); });
   for (const auto& collector : all) {
     if (!collector->obstacle()) continue;
-    if (!any_up && collector == all.back()) throw Error(*collector->obstacle());
+    if (!any_viable && collector == all.back()) throw Error(*collector->obstacle());
     cli::print_error(*collector->obstacle());
   }
 }
@@ -127,18 +129,18 @@ class Exporter {
   Routes routes() {
     return {
         {"/",
-         [](const Query&) {
+         [](const Request&) {
            return Reply{.body =
                             cli::version_line() + "\n/metrics\n/debug/pprof/profile\n/healthz\n"};
          }},
-        {"/healthz", [](const Query&) { return Reply{.body = "ok\n"}; }},
+        {"/healthz", [](const Request&) { return Reply{.body = "ok\n"}; }},
         {"/metrics",
-         [this](const Query&) {
+         [this](const Request&) {
            return Reply{200, metrics_page(current()), "text/plain; version=0.0.4; charset=utf-8"};
          }},
-        {"/debug/pprof/profile", [this](const Query& query) {
+        {"/debug/pprof/profile", [this](const Request& request) {
            const std::optional<ProfileConfig> config = current().profile;
-           return profiles_.answer(query, config);
+           return profiles_.answer(request, config);
          }}};
   }
 

@@ -70,6 +70,14 @@ class BoundedStream final : public httplib::Stream {
   bool replying_ = false;
 };
 
+// httplib gives a handler no way to its connection, but runs it on the connection's own thread.
+thread_local int client_socket = -1;
+
+bool client_has_hung_up() {
+  pollfd state{client_socket, POLLRDHUP, 0};
+  return poll(&state, 1, 0) > 0;
+}
+
 // Brotli at httplib's setting, and overlapping ranges, would let a request cost far more than its
 // answer.
 void keep_request_cheap(httplib::Request& request) {
@@ -156,7 +164,7 @@ class HttpServer::Impl final : public httplib::Server {
     if (route == routes_.end()) return {404, "There is no such page; / lists them.\n"};
     if (request.method != "GET" && request.method != "HEAD") return {405, "Use GET.\n"};
     try {
-      return route->second(request.params);
+      return route->second({request.params, client_has_hung_up});
     } catch (const std::exception& error) {
       return {500, printable(error.what()) + "\n"};
     }
@@ -164,6 +172,7 @@ class HttpServer::Impl final : public httplib::Server {
 
   bool process_and_close_socket(socket_t socket) override {
     const cli::Descriptor owner{socket};
+    client_socket = socket;
     BoundedStream stream{socket, closing_};
     bool closed = false;
     return process_request(stream, /*close_connection=*/true, closed, keep_request_cheap);

@@ -22,9 +22,14 @@ struct Reply {
   std::string content_type = "text/plain; charset=utf-8";
 };
 
-using Query = std::multimap<std::string, std::string>;
+struct Request {
+  std::multimap<std::string, std::string> query;
+  /// Whether the client has hung up, so that a long answer is no longer worth making.
+  std::function<bool()> is_abandoned;
+};
+
 /// By path. They are called on the server's threads.
-using Routes = std::map<std::string, std::function<Reply(const Query&)>>;
+using Routes = std::map<std::string, std::function<Reply(const Request&)>>;
 
 /// Answers GET requests, one a connection, until destroyed. It cuts off a client that sends too
 /// much or takes too long, so none can hold a thread or memory for long.

@@ -1,6 +1,7 @@
 #include "profile_endpoint.hpp"
 
 #include <perfhook/error.hpp>
+#include <perfhook/exit_watch.hpp>
 
 #include <algorithm>
 
@@ -9,7 +10,23 @@
 
 namespace perfhook::serve {
 
-Reply ProfileEndpoint::answer(const Query& query, const std::optional<ProfileConfig>& config) {
+void check_profile(const ProfileConfig& config) {
+  if (config.args == ProfileConfig{}.args) return;
+  const cli::CommandLine line = parse_served_line(config.args);
+  std::optional<ExitWatch> target_exists;
+  try {
+    target_exists.emplace(line.target());
+    line.command().collect(line, line.target());
+  } catch (const Error& error) {
+    // What this host lacks for now is told to each request instead.
+    if (is_config_mistake(error, target_exists.has_value())) {
+      throw Error(error.kind(), std::string("profile: ") + error.what(), error.hint());
+    }
+  }
+}
+
+Reply ProfileEndpoint::answer(const Request& request, const std::optional<ProfileConfig>& config) {
+  const auto& query = request.query;
   if (!config) return {404, "Profiles are turned off in the config.\n"};
   if (query.size() > 1 || query.size() != query.count("seconds")) {
     return {400, "The only parameter is seconds=N.\n"};
@@ -20,23 +37,24 @@ Reply ProfileEndpoint::answer(const Query& query, const std::optional<ProfileCon
       seconds = cli::parse_count(query.begin()->second, "seconds", {1, config->max_seconds});
     }
   } catch (const Error& error) {
-    return {400, printable(error.what()) + "\n"};
+    return {400, printable(error.what()) + "\n" + error.hint() + "\n"};
   }
 
   const bool has_room = ++running_ <= config->max_concurrent;
   const std::shared_ptr<void> leave{nullptr, [this](void*) { --running_; }};
   if (!has_room) return {429, "Other profiles are running; try again when they have ended.\n"};
-  return take_profile(*config, std::chrono::seconds{seconds});
+  return take_profile(request, *config, std::chrono::seconds{seconds});
 }
 
-Reply ProfileEndpoint::take_profile(const ProfileConfig& config, std::chrono::seconds length) {
+Reply ProfileEndpoint::take_profile(const Request& request, const ProfileConfig& config,
+                                    std::chrono::seconds length) {
   using namespace std::chrono_literals;
   const cli::CommandLine line = parse_served_line(config.args);
   const auto collector = line.command().collect(line, line.target());
   const auto start = cli::Clock::now();
   cli::Metronome upkeep{start, 500ms};
   while (cli::Clock::now() < start + length) {
-    if (shutting_down_) return {503, "The exporter is shutting down.\n"};
+    if (shutting_down_ || request.is_abandoned()) return {503, "The profile was cut short.\n"};
     cli::wait_for_any(collector->fds(), std::min(start + length, cli::Clock::now() + 100ms));
     collector->pump();
     if (upkeep.has_ticked(cli::Clock::now())) collector->refresh();

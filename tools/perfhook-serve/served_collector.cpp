@@ -19,17 +19,34 @@ ServedCollector::ServedCollector(CollectorConfig config)
       store_("perfhook_" + config_.name, "perfhook " + cli::join(config_.args, " "),
              config_.max_series) {
   try {
-    const Target target = line_.target();
-    watch_.emplace(target);
-    collector_ = line_.command().collect(line_, target);
-    for (const std::string& note : collector_->notes()) remark(note);
+    attach();
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::invalid_argument || error.kind() == ErrorKind::not_found) {
-      throw about_collector(config_.name, error);
-    }
+    if (is_config_mistake(error, watch_.has_value())) throw about_collector(config_.name, error);
     obstacle_ = about_collector(config_.name, error);
+    awaits_cgroup_ = error.kind() == ErrorKind::not_found && line_.has("cgroup");
     for (const cli::LossEntry& entry : cli::loss_entries()) loss_.add(entry.kind, std::nullopt);
   }
+}
+
+// Leaves no watch if the target is absent.
+void ServedCollector::attach() {
+  const Target target = line_.target();
+  watch_.emplace(target);
+  collector_ = line_.command().collect(line_, target);
+  for (const std::string& note : collector_->notes()) remark(note);
+}
+
+void ServedCollector::attach_if_cgroup_is_back() {
+  const std::lock_guard lock{mutex_};
+  if (!awaits_cgroup_) return;
+  try {
+    attach();
+    remark("its cgroup has been made; what ran there in the first half second may be missed");
+  } catch (const Error& error) {
+    if (!watch_) return;
+    cli::print_error(about_collector(config_.name, error));
+  }
+  awaits_cgroup_ = false;
 }
 
 void ServedCollector::remark(const std::string& text) {
@@ -54,7 +71,7 @@ void ServedCollector::read() {
   last_read_ = SeriesStore::Clock::now();
   for (const cli::Table& table : collector_->pump()) store_.add(table);
   for (const cli::Table& table : collector_->read()) store_.add(table);
-  loss_ = collector_->loss();
+  loss_ = collector_->loss() += loss_of_earlier_runs_;
   for (const std::string& note : collector_->notes()) remark(note);
   if (store_.falls() > 0)
     remark("a value fell, which a counter cannot show; name its map in --gauge");
@@ -64,6 +81,11 @@ void ServedCollector::read() {
 bool ServedCollector::is_up() {
   const std::lock_guard lock{mutex_};
   return collector_ != nullptr;
+}
+
+bool ServedCollector::is_viable() {
+  const std::lock_guard lock{mutex_};
+  return collector_ != nullptr || awaits_cgroup_;
 }
 
 std::vector<int> ServedCollector::fds() {
@@ -79,12 +101,15 @@ void ServedCollector::pump() {
 }
 
 void ServedCollector::upkeep() {
+  attach_if_cgroup_is_back();
   while_up([&] {
     collector_->refresh();
     if (watch_->ended()) {
       collector_->stop();
       read();
       collector_.reset();
+      loss_of_earlier_runs_ = loss_;
+      awaits_cgroup_ = line_.has("cgroup");
       remark("its target has ended");
     } else if (SeriesStore::Clock::now() - last_read_ > longest_between_reads) {
       read();

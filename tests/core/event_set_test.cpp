@@ -94,7 +94,8 @@ TEST(EventSet, SaysHowManyDescriptorsItNeeds) {
       error = caught;
     }
     setrlimit(RLIMIT_NOFILE, &original);
-    EXPECT_ERROR(throw error.value(), limit_reached, "needs 40 more descriptors", "ulimit -n");
+    EXPECT_ERROR(throw Error(error.value()), limit_reached, "needs 40 more descriptors",
+                 "ulimit -n");
   }
 }
 

@@ -70,7 +70,8 @@ void choose_ratio(const std::string& text, const std::vector<std::string>& event
   for (const std::string& numerator : events) {
     for (const std::string& denominator : events) {
       const bool is_short_form = text == numerator && denominator == events.front();
-      if (numerator == denominator || (!is_short_form && text != numerator + "/" + denominator)) {
+      if (numerator == denominator ||
+          (!is_short_form && text != (numerator + "/").append(denominator))) {
         continue;
       }
       options.ratio_numerator = numerator;

@@ -23,11 +23,17 @@ namespace perfhook::detail {
   case n:                                                         \
     __asm__ volatile("mrs %0, pmevcntr" #n "_el0" : "=r"(value)); \
     return true;
-#define PERFHOOK_TEN_COUNTERS(tens)                                                 \
-  PERFHOOK_COUNTER(tens##0)                                                         \
-  PERFHOOK_COUNTER(tens##1) PERFHOOK_COUNTER(tens##2) PERFHOOK_COUNTER(tens##3)     \
-      PERFHOOK_COUNTER(tens##4) PERFHOOK_COUNTER(tens##5) PERFHOOK_COUNTER(tens##6) \
-          PERFHOOK_COUNTER(tens##7) PERFHOOK_COUNTER(tens##8) PERFHOOK_COUNTER(tens##9)
+#define PERFHOOK_TEN_COUNTERS(tens) \
+  PERFHOOK_COUNTER(tens##0)         \
+  PERFHOOK_COUNTER(tens##1)         \
+  PERFHOOK_COUNTER(tens##2)         \
+  PERFHOOK_COUNTER(tens##3)         \
+  PERFHOOK_COUNTER(tens##4)         \
+  PERFHOOK_COUNTER(tens##5)         \
+  PERFHOOK_COUNTER(tens##6)         \
+  PERFHOOK_COUNTER(tens##7)         \
+  PERFHOOK_COUNTER(tens##8)         \
+  PERFHOOK_COUNTER(tens##9)
 
 [[gnu::always_inline]] inline bool read_pmu_counter(uint32_t counter, uint64_t& value) {
   switch (counter) {

@@ -17,6 +17,7 @@
 static volatile int rounds = 3;
 static int* volatile nowhere;
 
+// NOLINTBEGIN(bugprone-signal-handler): the fault comes from a known place, outside libc
 OWN_FRAME void stop_here(void) {
   const long thread = syscall(SYS_gettid);
   printf("%ld\n", thread);
@@ -24,6 +25,7 @@ OWN_FRAME void stop_here(void) {
   while (rounds-- > 0) syscall(SYS_tgkill, getpid(), thread, SIGSTOP);
   _exit(0);
 }
+// NOLINTEND(bugprone-signal-handler)
 
 OWN_FRAME static int compare(const void* a, const void* b) {
   stop_here();

@@ -27,6 +27,17 @@ uint8_t plt_threshold(const CfiBytes& expression) {
   return matches ? static_cast<uint8_t>(literal - DW_OP_lit0) : 0;
 }
 
+// glibc's arm64 lazy binder leaves out of its frame the two words that the PLT pushed, and so has
+// its return address above its CFA, where no other function does.
+Rule with_words_of_arm64_plt(Rule rule) {
+  constexpr int32_t pushed = 16;
+  if (rule.base[PERFHOOK_OF_IP] != PERFHOOK_REG_CFA || rule.offset[PERFHOOK_OF_IP] != 8)
+    return rule;
+  rule.cfa_addend = pushed;
+  rule.offset[PERFHOOK_OF_IP] -= pushed;
+  return rule;
+}
+
 }  // namespace
 
 CfiProgram::CfiProgram(const Dwarf_CIE& cie, bool is_signal_frame)
@@ -73,7 +84,7 @@ void CfiProgram::emit(uint64_t from, uint64_t to, RuleList& rules) const {
   } else if (is_lost_ || leaves_stack || rule.base[PERFHOOK_OF_CFA] == PERFHOOK_REG_NONE) {
     rules.add(from, {.kind = PERFHOOK_RULE_UNSUPPORTED});
   } else {
-    rules.add(from, rule);
+    rules.add(from, own_machine == EM_AARCH64 ? with_words_of_arm64_plt(rule) : rule);
   }
 }
 

@@ -26,6 +26,14 @@ bool try_write(const std::string& path, std::string_view content) {
   return fd && write(fd.get(), content.data(), content.size()) == std::ssize(content);
 }
 
+// The kernel takes a new cap only while it may also lower it, which tests/guest/in-guest forbids.
+bool try_setting(const std::string& path, std::string_view value) {
+  if (!path.ends_with("/perf_event_max_sample_rate")) return try_write(path, value);
+  const std::string share = "/proc/sys/kernel/perf_cpu_time_max_percent";
+  const std::string original = sys::read_file(share).value();
+  return try_write(share, "25") && try_write(path, value) && try_write(share, original);
+}
+
 }  // namespace
 
 void write_file(const std::string& path, std::string_view content) {
@@ -71,9 +79,9 @@ void ScratchCgroup::add(int pid) const { write_file(path_ + "/cgroup.procs", std
 GuestSetting::GuestSetting(std::string path, std::string_view value)
     : path_(std::move(path)), original_(sys::read_file(path_).value()) {
   if (!has_feature("guest")) throw std::logic_error("only a guest may change " + path_);
-  write_file(path_, value);
+  if (!try_setting(path_, value)) throw sys::failure(errno, "cannot write " + path_);
 }
 
-GuestSetting::~GuestSetting() { EXPECT_TRUE(try_write(path_, original_)) << path_; }
+GuestSetting::~GuestSetting() { EXPECT_TRUE(try_setting(path_, original_)) << path_; }
 
 }  // namespace perfhook::test

@@ -8,6 +8,7 @@
 
 #include "support/expect.hpp"
 #include "support/feature.hpp"
+#include "support/pinned.hpp"
 #include "support/process.hpp"
 #include "support/scratch.hpp"
 
@@ -86,6 +87,8 @@ TEST(Profiler, ShowsAKnownSplitOfTime) {
 
 TEST(ProfilerLive, ShowsAKnownSplitOfCycles) {
   REQUIRE_FEATURE("exact-pmu");
+  // The emulator would add the profiler's own cycles on the other CPU to the command's.
+  const test::Pinned pinned{0};
   const Profile profile =
       profile_of(call_paths({"split", "30000000"}), {.rate = Rate::frequency(3999)});
   EXPECT_EQ(profile.event, "cycles");
@@ -95,6 +98,7 @@ TEST(ProfilerLive, ShowsAKnownSplitOfCycles) {
 // The emulator interrupts up to a million cycles late, and the kernel drops the periods between.
 TEST(ProfilerLive, WeightsAddUpToTheCyclesWhileThePeriodVaries) {
   REQUIRE_FEATURE("exact-pmu");
+  const test::Pinned pinned{0};
   Command command{call_paths({"split", "30000000"})};
   Counter cycles{events::cycles(), {.target = command.target()}};
   Profiler profiler{{.target = command.target(), .rate = Rate::frequency(199)}};

@@ -9,11 +9,7 @@
 namespace perfhook::test {
 
 /// Counts exactly what call_getppid() does.
-inline Event getppid_calls() {
-  return events::tracepoint("syscalls", "sys_enter_getppid");
-}
-
-;
+inline Event getppid_calls() { return events::tracepoint("syscalls", "sys_enter_getppid"); }
 
 inline void call_getppid_on(int cpu, uint64_t calls) {
   const Pinned pinned{cpu};

@@ -17,5 +17,6 @@ class Pinned {
 
  private:
   cpu_set_t before_{};
-}
+};
+
 }  // namespace perfhook::test

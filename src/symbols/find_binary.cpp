@@ -43,16 +43,10 @@ bool names_library(std::string_view name, std::string_view file) {
   return false;
 }
 
-// With links resolved, since a debug link is relative to the file's true folder.
-std::string true_path(const OpenFile& file, const std::string& otherwise) {
+std::string link_target(const std::string& link) {
   std::array<char, PATH_MAX> path{};
-  const ssize_t size = ::readlink(path_of(file.fd).c_str(), path.data(), path.size());
-  return size > 0 ? std::string(path.data(), static_cast<size_t>(size)) : otherwise;
-}
-
-ElfImage image_at_true_path(OpenFile file, const std::string& given) {
-  std::string path = true_path(file, given);
-  return {std::move(file), std::move(path)};
+  const ssize_t size = ::readlink(link.c_str(), path.data(), path.size());
+  return {path.data(), size > 0 ? static_cast<size_t>(size) : 0};
 }
 
 void add_absolute_folders(std::vector<std::string>& folders, std::string_view list, char mark) {
@@ -87,6 +81,15 @@ class BinarySearch {
   }
 
  private:
+  // With links resolved, since a debug link is relative to the file's true folder. Where either
+  // process is in a chroot, the kernel shows that folder with the process's root in front.
+  [[nodiscard]] ElfImage image_at_true_path(OpenFile file, const std::string& given) const {
+    std::string path = link_target(path_of(file.fd));
+    const std::string root = link_target(concat("/proc/", maps_.thread, "/root"));
+    if (root.size() > 1 && path.starts_with(root + "/")) path.erase(0, root.size());
+    return {std::move(file), path.empty() ? given : path};
+  }
+
   ElfImage by_path(const std::string& path) {
     if (auto image = mapped([&](std::string_view file) { return file == path; })) {
       return std::move(*image);

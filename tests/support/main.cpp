@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <set>
 
+#include "support/process.hpp"
+
 namespace {
 
 std::set<std::string> open_descriptors() {
@@ -34,6 +36,8 @@ class DescriptorLeakCheck : public testing::EmptyTestEventListener {
 int main(int argc, char** argv) {
   setenv("RC_PARAMS", "seed=1", /*replace=*/0);
   std::signal(SIGPIPE, SIG_IGN);
+  // Within a chroot, the program's own path is no longer usable from a new mount namespace.
+  perfhook::test::asset("");
   testing::InitGoogleTest(&argc, argv);
   testing::UnitTest::GetInstance()->listeners().Append(new DescriptorLeakCheck);
   return RUN_ALL_TESTS();

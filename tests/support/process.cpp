@@ -40,7 +40,8 @@ void take(sys::Fd& from, std::string& text) {
 }  // namespace
 
 std::string asset(std::string_view name) {
-  return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+  static const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return folder / name;
 }
 
 Arguments workload(std::string_view steps) {

@@ -171,7 +171,8 @@ TEST(Kit, HistogramCountsPlusMapFullAreExact) {
 // The threads' values rise, so that they keep racing for the maximum.
 TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
   const uint64_t each = test::has_feature("guest") ? 4'000 : 40'000;
-  const Object object = open_kit({"race"}).load();
+  // Each tie for the maximum may hold an entry until the next drain, and a key has room for 16.
+  const Object object = open_kit({"race"}).set_capacity("sizes", each / 8).load();
   const auto race = [&](uint64_t first) {
     for (uint64_t i = 0; i < each; ++i) test::run_handler(object, "race", {0, first + 2 * i});
   };

@@ -37,6 +37,8 @@ struct {
 
 struct workspace {
   __u64 is_busy;
+  // The task that the last run left on this CPU.
+  __u64 running;
   struct perfhook_slice slice;
 };
 
@@ -107,22 +109,59 @@ static __always_inline bool take_increases(struct perfhook_slice* slice) {
   return any;
 }
 
-// Also on task_rename, which fires while the old name still holds. The reader runs it on each CPU,
-// in an interrupt, where the running task is the one that was interrupted. It gives 1 if that was
-// in the middle of another run, and the reader must try again.
-SEC("raw_tp/sched_switch")
-int perfhook_slice_end(void* context) {
+// Some kernels now and then switch tasks without the tracepoint.
+static __always_inline bool has_missed_switch(struct workspace* here, __u64 current) {
+  const __u64 expected = PERFHOOK_ONCE(here->running);
+  return expected && expected != current;
+}
+
+// The slice is then that of several tasks, so it goes to none, and is a loss if one is in scope.
+static __always_inline void drop_slice(struct workspace* here, const bool has_just_arrived) {
+  if ((!has_just_arrived && perfhook_in_scope()) ||
+      perfhook_task_in_scope((struct task_struct*)here->running)) {
+    perfhook_atomic_add(&skipped_slices, 1);
+  }
+}
+
+// `next` is the task that runs from now on, or 0 if the running one stays. Gives 1 if another run
+// is under way on this CPU.
+static __always_inline int end_slice(__u64 next, const bool has_just_arrived) {
   const __u32 only = 0;
   struct workspace* here = bpf_map_lookup_elem(&workspaces, &only);
   if (!here) return 0;
-  if (PERFHOOK_ONCE(here->is_busy)) return 1;
-  PERFHOOK_ONCE(here->is_busy) = 1;
-  if (take_increases(&here->slice) && perfhook_in_scope()) {
-    struct perfhook_task_key key = {};
-    perfhook_fill_task_key(&key);
-    restore_ids(&key);
-    perfhook_add(shares, &key, here->slice);
+  const __u64 current = bpf_get_current_task();
+  if (has_just_arrived && !has_missed_switch(here, current)) return 0;
+  if (PERFHOOK_ONCE(here->is_busy)) {
+    if (next) perfhook_atomic_add(&skipped_slices, 1);
+    return 1;
   }
+  PERFHOOK_ONCE(here->is_busy) = 1;
+  if (take_increases(&here->slice)) {
+    if (has_missed_switch(here, current)) {
+      drop_slice(here, has_just_arrived);
+    } else if (!has_just_arrived && perfhook_in_scope()) {
+      struct perfhook_task_key key = {};
+      perfhook_fill_task_key(&key);
+      restore_ids(&key);
+      perfhook_add(shares, &key, here->slice);
+    }
+  }
+  PERFHOOK_ONCE(here->running) = next ? next : current;
   PERFHOOK_ONCE(here->is_busy) = 0;
   return 0;
 }
+
+// The reader also runs it on each CPU, with no next task, and again for as long as it gives 1. That
+// is in an interrupt, where the running task is the one that was interrupted.
+SEC("raw_tp/sched_switch")
+int perfhook_switch(struct bpf_raw_tracepoint_args* context) {
+  return end_slice(context->args[2], false);
+}
+
+// It fires while the old name still holds.
+SEC("raw_tp/task_rename")
+int perfhook_rename(void* context) { return end_slice(0, false); }
+
+// Where the kernel has this, a task whose arrival was not reported still gets its own slice.
+SEC("raw_tp/sched_exit_tp")
+int perfhook_arrival(void* context) { return end_slice(0, true); }

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/mount.h>
 #include <perfhook/bpf/attribution.hpp>
 #include <perfhook/command.hpp>
@@ -12,6 +13,7 @@
 #include "support/feature.hpp"
 #include "support/process.hpp"
 #include "support/scratch.hpp"
+#include "sys/file.hpp"
 
 namespace perfhook::test {
 namespace {
@@ -73,6 +75,32 @@ TEST(AttributionLive, DrainTakesTheSliceOfATaskThatNeverLeavesItsCpu) {
   EXPECT_TRUE(credits(calls.drain(), "cpu").empty());
   step = 3;
   busy.join();
+}
+
+// Detaches this process's program from sched_switch, behind its owner's back.
+void hide_context_switches() {
+  const sys::Fd nothing{open("/dev/null", O_RDONLY | O_CLOEXEC)};
+  int hidden = 0;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fdinfo"}) {
+    if (!contains(sys::read_file(entry.path()).value_or(""), "\tsched_switch\n")) continue;
+    hidden += dup3(nothing.get(), std::stoi(entry.path().filename()), O_CLOEXEC) >= 0 ? 1 : 0;
+  }
+  ASSERT_EQ(hidden, 1);
+}
+
+TEST(AttributionLive, ASliceWithAnUnreportedSwitchIsLostAndNotGivenToAnother) {
+  const Pinned pinned{0};
+  Process app{workload("say ready wait getppid 7 name after say done wait")};
+  app.read_line();
+  Attribution calls{{{getppid_calls()}},
+                    {.target = Target::process(app.pid()), .by = {TaskField::comm}}};
+  hide_context_switches();
+  static_cast<void>(calls.drain());
+  call_getppid(500);
+  app.resume();
+  app.read_line();
+  EXPECT_LE(credits(calls.drain(), "comm")["workload"], 7U);
+  EXPECT_GE(calls.loss().handler_skipped(), 1U);
 }
 
 TEST(Attribution, IntervalsAddUpExactly) {

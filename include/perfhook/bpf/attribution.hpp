@@ -60,7 +60,8 @@ class Attribution {
   /// Follows CPUs that have gone offline or come online. Call it about once a second.
   void refresh();
 
-  /// Since it was made. map_full counts the slices of tasks that found no room.
+  /// Since it was made. map_full counts the slices of tasks that found no room, and
+  /// handler_skipped those with an unreadable counter or an unreported context switch.
   [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 

@@ -3,6 +3,7 @@
 #include <perfhook/error.hpp>
 
 #include <attribution.skel.h>
+#include <array>
 #include <map>
 
 #include "base/text.hpp"
@@ -31,14 +32,20 @@ bool needs_ids_of_the_dead(const detail::TaskKeys& keys) {
   return keys.translates_ids() && (keys.has(TaskField::pid) || keys.has(TaskField::tid));
 }
 
+// An exec renames its task too, which keeps what came before out of a launched command's share.
+bool needs_renames(const detail::TaskKeys& keys, const Target& target) {
+  return keys.has(TaskField::comm) || target.starts_at_exec();
+}
+
 Object load_attribution(uint32_t counters, uint64_t max_keys, const detail::TaskKeys& keys,
-                        const detail::Scope& scope) {
+                        const Target& target, const detail::Scope& scope) {
   auto spec = ObjectSpec::from_skeleton<attribution_bpf>("the program that credits tasks");
   const CpuSet cpus = CpuSet::possible();
   const uint64_t places = (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS;
   spec.set("counters_in_use", counters).set_capacity("shares", max_keys);
   spec.set_capacity("counters", places).set_capacity("last_readings", places);
   if (!needs_ids_of_the_dead(keys)) spec.leave_out("perfhook_exit").set_capacity("exiting", 1);
+  if (!needs_renames(keys, target)) spec.leave_out("perfhook_rename");
   keys.configure(spec);
   scope.share_with(detail::ObjectAccess::opened(spec));
   return spec.load();
@@ -51,25 +58,25 @@ struct Attribution::Impl {
        uint32_t counters_needed, uint64_t max_keys)
       : keys(options.by),
         scope(detail::Scope::of(options.target)),
-        object(load_attribution(counters_needed, max_keys, keys, *scope)),
+        object(load_attribution(counters_needed, max_keys, keys, options.target, *scope)),
         shares(object.raw_aggregate("shares")),
-        slice_end(detail::find_handler(object, "perfhook_slice_end").fd),
+        slice_end(detail::find_handler(object, "perfhook_switch").fd),
         counters(groups, options.target, object,
                  [last = object.map<uint32_t, uint64_t>("last_readings")](int index) {
                    last.set(index, 0);
                  }) {
-    if (needs_ids_of_the_dead(keys)) {
-      hook(detail::find_handler(object, "perfhook_exit").fd, "sched_process_exit");
-    }
-    // An exec renames its task too, which keeps what came before out of a launched command's share.
-    if (keys.has(TaskField::comm) || options.target.starts_at_exec())
-      hook(slice_end, "task_rename");
-    hook(slice_end, "sched_switch");
+    // First, since the others trust it to say which task is running.
+    hook("perfhook_switch", "sched_switch");
+    if (needs_ids_of_the_dead(keys)) hook("perfhook_exit", "sched_process_exit");
+    if (needs_renames(keys, options.target)) hook("perfhook_rename", "task_rename");
+    hook("perfhook_arrival", "sched_exit_tp", /*may_be_absent=*/true);
+    for (const int cpu : counters.cpus()) end_running_slice(cpu);
     counters.enable();
   }
 
-  void hook(int program, const char* tracepoint) {
-    sys::Fd link = sys::link_raw_tracepoint(program, tracepoint);
+  void hook(std::string_view handler, const char* tracepoint, bool may_be_absent = false) {
+    sys::Fd link = sys::link_raw_tracepoint(detail::find_handler(object, handler).fd, tracepoint);
+    if (!link && errno == ENOENT && may_be_absent) return;
     if (!link) throw detail::built_in_failure(errno, concat("cannot attach to ", tracepoint));
     hooks.push_back(std::move(link));
   }
@@ -77,6 +84,9 @@ struct Attribution::Impl {
   void end_running_slice(int cpu) const {
     bpf_test_run_opts run{};
     run.sz = sizeof run;
+    const std::array<uint64_t, 3> no_next_task{};
+    run.ctx_in = no_next_task.data();
+    run.ctx_size_in = sizeof no_next_task;
     run.flags = BPF_F_TEST_RUN_ON_CPU;
     run.cpu = cpu;
     int error = 0;

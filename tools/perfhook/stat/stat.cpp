@@ -199,7 +199,8 @@ CommandSpec stat_command() {
                    .value_name = "N",
                    .help = "Room for N tasks or cgroups in one interval (default 16,384)"}},
       .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"},
-                {Loss::Kind::handler_skipped, "pin fewer events"}},
+                {Loss::Kind::handler_skipped,
+                 "a counter was unreadable (pin fewer events), or a task switch went unreported"}},
       .collect = make_collector<StatCollector>};
 }
 

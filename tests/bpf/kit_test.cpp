@@ -2,6 +2,7 @@
 #include <perfhook/perfhook.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <future>
 #include <map>
@@ -171,8 +172,7 @@ TEST(Kit, HistogramCountsPlusMapFullAreExact) {
 // The threads' values rise, so that they keep racing for the maximum.
 TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
   const uint64_t each = test::has_feature("guest") ? 4'000 : 40'000;
-  // Each tie for the maximum may hold an entry until the next drain, and a key has room for 16.
-  const Object object = open_kit({"race"}).set_capacity("sizes", each / 8).load();
+  const Object object = open_kit({"race"}).load();
   const auto race = [&](uint64_t first) {
     for (uint64_t i = 0; i < each; ++i) test::run_handler(object, "race", {0, first + 2 * i});
   };
@@ -193,6 +193,23 @@ TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
   EXPECT_EQ(sizes.count(), 2 * each);
   EXPECT_EQ(sizes.sum(), each * (2 * each + 1));
   EXPECT_EQ(sizes.max(), 2 * each);
+  EXPECT_EQ(object.loss(), Loss{});
+}
+
+// Every value is a new maximum, and no drain makes room.
+TEST(Kit, RacesForTheMaximumLeaveNoEntryBehind) {
+  constexpr uint64_t values = 200'000;
+  const Object object = open_kit({"record"}).set_capacity("sizes", 1).load();
+  std::atomic<uint64_t> last = 0;
+  const auto race = [&] {
+    for (uint64_t i = 0; i < values / 2; ++i) test::run_handler(object, "record", {0, ++last});
+  };
+  auto other = std::async(std::launch::async, race);
+  race();
+  other.get();
+  const Histogram sizes = object.histograms<uint32_t>("sizes").peek().at(0).second;
+  EXPECT_EQ(sizes.count(), values);
+  EXPECT_EQ(sizes.max(), values);
   EXPECT_EQ(object.loss(), Loss{});
 }
 

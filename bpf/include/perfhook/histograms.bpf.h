@@ -16,12 +16,13 @@ struct perfhook_octave {
   __u64 highest_seen;
 };
 
-// Two more entries hold a key's maximum.
-enum { PERFHOOK_SUMMARY = 62, PERFHOOK_PEAK = 63 };
+// One more entry holds a key's maximum, as the greatest of its `counts`. A run that raises one of
+// those holds a claim on it meanwhile, which is an entry too.
+enum { PERFHOOK_PEAKS = 62, PERFHOOK_CLAIM = 63 };
 
 struct perfhook_part {
   __u64 octave;
-  __u64 peak;
+  __u64 claimed;
 };
 
 // There is room for `keys` keys in one interval if they span 14 octaves on average.
@@ -59,25 +60,31 @@ static __always_inline __u64 perfhook_log2(__u64 value) {
   return log;
 }
 
-// Linux 5.10 has no compare-and-swap, so a maximum kept in a word could be overwritten by a smaller
-// one. Inserting a key is atomic, though. So each new maximum becomes a key, and is deleted only by
-// a run that has inserted a greater one. `highest_seen` may lag behind, which only costs time.
+// Linux 5.10 has no compare-and-swap, so a maximum in a shared word could be overwritten by a
+// smaller one. Inserting a key is atomic, though, and serves as a lock. A handler cannot wait for a
+// lock, whose holder it may have interrupted, so it tries the next of 16 words. `highest_seen` may
+// lag behind, which only costs time.
 static __always_inline int perfhook_raise_peak(void* hash, struct perfhook_part* key,
                                                const void* blank, __u64 value) {
-  key->octave = PERFHOOK_SUMMARY;
-  struct perfhook_octave* summary = perfhook_find_or_insert(hash, key, blank);
-  if (!summary) return 0;
-  const __u64 beaten = PERFHOOK_ONCE(summary->highest_seen);
-  if (value <= beaten) return 1;
+  key->octave = PERFHOOK_PEAKS;
+  struct perfhook_octave* peaks = perfhook_find_or_insert(hash, key, blank);
+  if (!peaks) return 0;
 
-  key->octave = PERFHOOK_PEAK;
-  key->peak = value;
-  const int error = bpf_map_update_elem(hash, key, blank, BPF_NOEXIST);
-  if (error && error != -17 /* EEXIST */) return 0;
-  PERFHOOK_ONCE(summary->highest_seen) = value;
-  key->peak = beaten;
-  bpf_map_delete_elem(hash, key);
-  return 1;
+  key->octave = PERFHOOK_CLAIM;
+  key->claimed = bpf_get_smp_processor_id() & 15;
+#pragma nounroll
+  for (int attempt = 0; attempt < 32; ++attempt) {
+    if (value <= PERFHOOK_ONCE(peaks->highest_seen)) return 1;
+    if (bpf_map_update_elem(hash, key, blank, BPF_NOEXIST) == 0) {
+      __u64* peak = &peaks->counts[PERFHOOK_ONCE(key->claimed) & 15];
+      if (value > PERFHOOK_ONCE(*peak)) PERFHOOK_ONCE(*peak) = value;
+      PERFHOOK_ONCE(peaks->highest_seen) = value;
+      bpf_map_delete_elem(hash, key);
+      return 1;
+    }
+    key->claimed = (key->claimed + 1) & 15;
+  }
+  return 0;
 }
 
 static __always_inline int perfhook_record_in(void* states, void* hash, void* spare_slot,

@@ -19,10 +19,10 @@ struct KitState {
 
 /// What comes before the user's key in the hash of PERFHOOK_HISTOGRAMS.
 struct HistogramPart {
-  static constexpr uint64_t summary_octave = 62;
+  static constexpr uint64_t peaks_octave = 62;
 
   uint64_t octave;
-  uint64_t peak;
+  uint64_t claimed;
 };
 
 struct HistogramOctave {

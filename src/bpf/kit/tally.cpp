@@ -91,9 +91,11 @@ void TallyBuilder::add_octave(RawMap::Bytes key, RawMap::Bytes value) {
   const size_t index = index_of(key.subspan(sizeof part));
   gathered_.resize(indexes_.size());
   Gathered& histogram = gathered_[index];
-  histogram.max = std::max(histogram.max, part.peak);
-  if (part.octave >= HistogramPart::summary_octave) return;
   const auto octave = read_plain<HistogramOctave>(value.data());
+  if (part.octave >= HistogramPart::peaks_octave) {
+    for (const uint64_t peak : octave.counts) histogram.max = std::max(histogram.max, peak);
+    return;
+  }
   histogram.sum += octave.sum;
   for (size_t i = 0; i < octave.counts.size(); ++i) {
     if (octave.counts[i] == 0) continue;

@@ -102,6 +102,14 @@ TEST(Map, WritesPerCpuValues) {
   EXPECT_ERROR(map.get(2).value()[65535], not_found, "no CPU 65535");
 }
 
+TEST(Map, AnEnumsValueWithoutANameIsNotSummedOverCpus) {
+  REQUIRE_FEATURE("two-cpus");
+  const auto moods = load_shapes().per_cpu_map<uint32_t, int>("cpu_moods");
+  moods.set(0, 9);
+  moods.set_each(1, [](int cpu) { return cpu + 9; });
+  EXPECT_EQ(moods.raw().rows(), (std::vector<Row>{{0, "9"}, {1, Value()}}));
+}
+
 TEST(Map, ChecksTheShapeWhenAViewIsMade) {
   const Object object = load_shapes();
   EXPECT_ERROR((object.map<uint64_t, uint64_t>("hash")), invalid_argument, "keys of 4 bytes, not 8",

@@ -206,7 +206,8 @@ TEST(Object, DecodesEveryKindOfType) {
   const Value back = type.decode(type.encode(Value::Record{{"signed_bits", -4}, {"mood", 9}}));
   EXPECT_EQ(back.at("signed_bits"), Value(-4));
   EXPECT_EQ(back.at("unsigned_bits"), Value(0));
-  EXPECT_EQ(back.at("mood"), Value(9));
+  EXPECT_EQ(back.at("mood"), Value("9"));
+  EXPECT_EQ(type.decode(type.encode(Value::Record{{"mood", "9"}})).at("mood"), Value("9"));
   EXPECT_ERROR(type.encode(Value::Record{{"signed_bits", 4}}), invalid_argument, "4", "-4 to 3");
   EXPECT_ERROR(type.decode(std::array<std::byte, 3>{}), invalid_argument, "cannot read 3 bytes");
 }

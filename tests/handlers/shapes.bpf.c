@@ -40,6 +40,7 @@ MAP(array, ARRAY, __u32, __u64, 4);
 MAP(cpu_hash, PERCPU_HASH, __u32, struct triple, 4);
 MAP(cpu_lru, LRU_PERCPU_HASH, __u32, __u64, 1024);
 MAP(cpu_array, PERCPU_ARRAY, __u32, __u32, 2);
+MAP(cpu_moods, PERCPU_ARRAY, __u32, enum mood, 2);
 MAP(padded, HASH, struct padded_key, __u64, 4);
 MAP(names, HASH, struct name_key, __u64, 4);
 MAP(vast, ARRAY, __u32, char[1 << 16], 1);

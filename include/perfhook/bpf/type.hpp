@@ -18,7 +18,8 @@ struct Layout;
 ///     Value event = object.type("open_event").decode(record);
 ///
 /// Structs and unions decode to records, arrays to lists, char arrays to text up to the first zero
-/// byte, enums to their names and pointers to hex text. An integer beyond 64 bits is decimal text.
+/// byte, enums to their names and pointers to hex text. An integer beyond 64 bits, or an enum's
+/// value that has no name, is decimal text.
 class Type {
  public:
   /// So many bytes that nothing describes. They decode to hex text.

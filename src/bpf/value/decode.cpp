@@ -33,11 +33,7 @@ std::string decimal_of_wide(UnsignedWide magnitude, bool is_negative) {
   return {text.rbegin(), text.rend()};
 }
 
-Value decode_scalar(const Layout& layout, UnsignedWide bits, size_t width) {
-  if (layout.form == Layout::Form::boolean) return bits != 0;
-  for (const Layout::Enumerator& enumerator : layout.enumerators) {
-    if ((enumerator.bits & low_bits(width)) == bits) return enumerator.name;
-  }
+Value decode_integer(const Layout& layout, UnsignedWide bits, size_t width) {
   if (layout.is_signed && (bits >> (width - 1)) != 0) {
     bits |= ~low_bits(width);
     if (auto number = narrow(static_cast<Wide>(bits), true)) return std::move(*number);
@@ -45,6 +41,16 @@ Value decode_scalar(const Layout& layout, UnsignedWide bits, size_t width) {
   }
   if (bits > UINT64_MAX) return decimal_of_wide(bits, false);
   return narrow(static_cast<Wide>(bits), layout.is_signed);
+}
+
+Value decode_scalar(const Layout& layout, UnsignedWide bits, size_t width) {
+  if (layout.form == Layout::Form::boolean) return bits != 0;
+  if (layout.form != Layout::Form::enumeration) return decode_integer(layout, bits, width);
+  for (const Layout::Enumerator& enumerator : layout.enumerators) {
+    if ((enumerator.bits & low_bits(width)) == bits) return enumerator.name;
+  }
+  // As a number it would be summed over CPUs and subtracted between intervals.
+  return decode_integer(layout, bits, width).to_string();
 }
 
 }  // namespace

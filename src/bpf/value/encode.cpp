@@ -91,7 +91,9 @@ std::optional<Wide> scalar_bits(const Layout& layout, const Value& value, size_t
     for (const Layout::Enumerator& item : layout.enumerators) {
       if (item.name == value.as_text()) return item.bits;
     }
-    if (layout.form == Layout::Form::pointer) number = widen(parse_integer(value.as_text()));
+    if (layout.form == Layout::Form::pointer || layout.form == Layout::Form::enumeration) {
+      number = widen(parse_integer(value.as_text()));
+    }
   }
   const auto [lowest, highest] = integer_range(layout, width);
   return number && *number >= lowest && *number <= highest ? number : std::nullopt;

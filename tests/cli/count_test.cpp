@@ -194,6 +194,14 @@ TEST(Count, HitsPastMaxKeysAreInTheLedger) {
   EXPECT_TRUE(contains(text.out + text.err, "raise --max-keys"));
 }
 
+TEST(Count, ALossOfOneIsInTheSingularAndIsToldBesideCsv) {
+  const Arguments line = tool({"count", "syscall:getppid", "--by", "comm", "--max-keys", "1"});
+  const Arguments two_names = Arguments{"--"} + workload("name a getppid 5 name b getppid 1");
+  const char* told = "lost: 1 update found no room in a map (map_full)";
+  EXPECT_TRUE(contains(run(line + two_names).out, told));
+  EXPECT_TRUE(contains(run(line + Arguments{"--format", "csv"} + two_names).err, told));
+}
+
 TEST(Count, AHundredThousandKeysFitByDefault) {
   bpf::HitCount calls{bpf::Hook::parse("syscall:getpgid"), {.target = {}, .by = {"arg0"}}};
   for (int i = 0; i < 100'000; ++i) syscall(SYS_getpgid, -i);

@@ -3,6 +3,7 @@
 #include <perfhook/error.hpp>
 
 #include "frame/console.hpp"
+#include "report/text.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -17,7 +18,7 @@ std::vector<std::string> describe_losses(const Loss& loss, const CommandSpec& co
       if (better.kind == entry.kind) cure = better.advice;
     }
     lines.push_back("lost: " + std::string(loss.is_exact(entry.kind) ? "" : "at least ") +
-                    std::to_string(count) + " " + std::string(entry.meaning) + " (" +
+                    counted(count, entry.unit) + " " + std::string(entry.meaning) + " (" +
                     std::string(entry.name) + "); " + std::string(cure));
   }
   return lines;

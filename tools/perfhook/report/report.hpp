@@ -70,7 +70,8 @@ struct Report {
 struct LossEntry {
   Loss::Kind kind;
   std::string_view name;     ///< As in JSON.
-  std::string_view meaning;  ///< Follows a number: "updates found no room in a map".
+  std::string_view unit;     ///< What it counts, in the singular: "update".
+  std::string_view meaning;  ///< Follows the number and its unit: "found no room in a map".
   std::string_view cure;     ///< Unless the command has a better one.
 };
 

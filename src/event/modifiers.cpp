@@ -29,6 +29,23 @@ Modifiers modifiers_of(std::string_view letters) {
           .best_precision = has('P')};
 }
 
+// The kernel would take these for an event that it counts by itself, and ignore them.
+void refuse_ignored(const EventSpec& spec, std::string_view letter, const EventText& text) {
+  if (spec.kind != EventKind::software && spec.kind != EventKind::tracepoint &&
+      spec.kind != EventKind::breakpoint) {
+    return;
+  }
+  const std::string name = quote(spec.stem.empty() ? spec.name : spec.stem);
+  if (letter == "G" || letter == "H") {
+    throw text.error(letter, name + " cannot tell a guest from the host",
+                     concat("put ", letter, " on hardware events only"));
+  }
+  if (letter == "I" && !spec.to_event().is_clock()) {
+    throw text.error(letter, name + " cannot leave out the idle task",
+                     "put I on a clock that is sampled, or aim at a process or cgroup");
+  }
+}
+
 }  // namespace
 
 bool is_modifier_text(std::string_view text) {
@@ -41,6 +58,7 @@ void add_modifiers(EventSpec& spec, std::string_view letters, const EventText& t
     if (!is_modifier_text(letter)) {
       throw text.error(letter, "unknown modifier " + quote(letter), std::string(modifier_manual));
     }
+    refuse_ignored(spec, letter, text);
     if (letter == "p" && modifiers_of(spec.letters).precise_ip == 3) {
       throw text.error(letter, "too much precision", "ppp is the most; P takes the best there is");
     }

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "perf/attr.hpp"
+#include "perf/dead_pmu.hpp"
 #include "perf/diagnosis.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
@@ -131,6 +132,7 @@ EventSet::EventSet(std::vector<EventRequest> requests, const Target& target,
     const int errnum = tree_ || tid_ != Slot::any ? ESRCH : ENODEV;
     throw explain_open_failure({recipe_.requests[0].event.name(), {}, target, -1, false, errnum});
   }
+  for (const EventRequest& request : recipe_.requests) refuse_dead_pmu(request.event);
 }
 
 std::vector<Slot> EventSet::plan(const GroupRecipe& recipe, std::span<const int> tids) const {

@@ -57,6 +57,19 @@ TEST(StatLive, UnsupportedEventIsNullWhileTheRestOfItsGroupCounts) {
   EXPECT_TRUE(refused(run(tool({"stat", "-e", "cycles", "--", "true"})), 3, "PMU", "cpu-clock"));
 }
 
+TEST(Stat, APmuThatCountsNothingIsNotSupportedAndAProfileTurnsToTheClock) {
+  const Arguments on_dead_pmu{"env", "LD_PRELOAD=" + asset("libdead_pmu.so"),
+                              "ASAN_OPTIONS=verify_asan_link_order=0"};
+  const Value report =
+      report_of(run(on_dead_pmu + stat_json({"-e", "instructions,faults", "--", "true"})));
+  EXPECT_TRUE(counter_of(report, "instructions").at("count").is_null());
+  EXPECT_GT(counter_of(report, "faults").at("count"), 0);
+  EXPECT_TRUE(contains(report.at("notes").to_string(), "PMU counts nothing"));
+  EXPECT_TRUE(contains(run(on_dead_pmu + tool({"profile", "--", "true"})).err, "cpu-clock, as"));
+  EXPECT_TRUE(refused(run(on_dead_pmu + tool({"profile", "-e", "cycles", "--", "true"})), 3,
+                      "PMU counts nothing", "cpu-clock"));
+}
+
 TEST(Stat, IntervalsAddUpExactlyAndASleepingTargetCountsZero) {
   uint64_t sum = 0;
   const auto reports = reports_of(run(stat_json({"-e", stat_calls, "-I", "10ms", "--"}) +

@@ -81,11 +81,6 @@ std::string try_hardware_pmu() {
     throw Error(ErrorKind::limit_reached, "'cycles' opens but was given no counter",
                 "stop the other profilers that are running");
   }
-  if (count.raw() == 0) {
-    throw Error(
-        ErrorKind::not_supported, "'cycles' opens but counts nothing",
-        "the hypervisor only pretends to have a PMU; enable passthrough, or use 'cpu-clock'");
-  }
   return "cycles are counted by " + perfhook::detail::join(names, " and ");
 }
 

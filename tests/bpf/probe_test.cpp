@@ -369,6 +369,9 @@ TEST(KprobeLive, RenamedSharedAndUnknownNamesAreExplained) {
   const auto attached = attach("finish_task_switch");
   usleep(1000);
   EXPECT_GT(counts.hits(), 0);
+  if (bpf::detail::running_kernel()->find("finish_task_switch").empty()) {
+    EXPECT_TRUE(contains(notes_of(attached), "its arguments may differ"));
+  }
 }
 
 TEST(Kprobe, ClonesStandForAFunctionButColdPartsAndPaddingDoNot) {

@@ -1,4 +1,5 @@
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -11,6 +12,7 @@
 #include "bpf/gate/scope.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/probe_counts.hpp"
+#include "support/child.hpp"
 #include "support/scratch.hpp"
 #include "support/work.h"
 #include "sys/file.hpp"
@@ -154,6 +156,21 @@ TEST(ScopeLive, ACgroupCoversAChildCgroupMadeLater) {
   below.run();
   EXPECT_EQ(counts.hits(), 123);
   EXPECT_EQ(forks.global<uint64_t>("children").get(), 1);
+}
+
+// A v1 hierarchy can outlast its mount, so only a guest makes one.
+TEST(ScopeLive, ACgroupOfVersionOneIsRefused) {
+  REQUIRE_FEATURE("guest");
+  const ScratchFolder folder;
+  in_child([&] {
+    enter_private_mounts();
+    ASSERT_EQ(mount("none", folder.path().c_str(), "cgroup", 0, "none,name=old"), 0);
+    const Target old = Target::cgroup(folder.path());
+    EXPECT_ERROR(ProbeCounts{"on_raw_getppid"}.attach(raw_getppid, old), invalid_argument,
+                 "not in the hierarchy", "name a folder under");
+    EXPECT_ERROR(ProbeCounts{"on_touch"}.attach("page-faults/period=1/", old), invalid_argument,
+                 "not in the hierarchy", "name a folder under");
+  });
 }
 
 TEST(ScopeLive, AThreadIsFollowedThroughItsExecButNotIntoItsChildren) {

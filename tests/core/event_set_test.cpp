@@ -11,6 +11,8 @@
 
 #include "perf/diagnosis.hpp"
 #include "support/expect.hpp"
+#include "support/feature.hpp"
+#include "support/pinned.hpp"
 #include "support/process.hpp"
 #include "support/scratch.hpp"
 #include "sys/file.hpp"
@@ -61,6 +63,41 @@ TEST(SlotPlan, OpensEachUncoreBoxOnItsOwnCpusOnly) {
   EXPECT_EQ(plan_for({boxes}, {}, CpuSet::parse("0-7")),
             (std::vector<Slot>{{-1, 0, 0}, {-1, 4, 0}, {-1, 0, 1}, {-1, 4, 1}}));
   EXPECT_ERROR((EventSet{{{boxes}}, Target{}}), invalid_argument, "whole package");
+}
+
+// A tracepoint on each of two CPUs stands for the PMUs of two types of core.
+TEST(EventSet, AddsTheCountsOfEachCoreType) {
+  REQUIRE_FEATURE("two-cpus");
+  const auto counting = [](const char* tracepoint, int cpu) {
+    const Event event = events::tracepoint("syscalls", tracepoint);
+    return Encoding{.type = event.type(), .config = event.config(), .cpus = CpuSet{cpu}};
+  };
+  Counter calls{event_on({counting("sys_enter_getppid", 0), counting("sys_enter_getpgid", 1)}),
+                {.per_cpu = true}};
+  const Count count = calls.measure([] {
+    for (const int cpu : {0, 1}) {
+      const test::Pinned pinned{cpu};
+      call_getppid(100 + 1000 * cpu);
+      for (int i = 0; i < 3 + 20 * cpu; ++i) getpgid(0);
+    }
+  });
+  EXPECT_EQ(count.scaled(), 123U);
+}
+
+TEST(EventSet, CountsNothingUntilEverySlotIsEquipped) {
+  const auto call_meanwhile = [](const Slot& /*slot*/, int /*fd*/) -> std::shared_ptr<void> {
+    call_getppid(100);
+    return nullptr;
+  };
+  const Event calls = events::tracepoint("syscalls", "sys_enter_getppid");
+  EventSet set{
+      {{.event = calls, .equip = call_meanwhile}, {.event = calls, .equip = call_meanwhile}},
+      Target{}};
+  set.enable();
+  call_getppid(7);
+  const std::vector<Reading> readings = set.read().begin()->second;
+  EXPECT_EQ(readings.at(0).value, 7U);
+  EXPECT_EQ(readings.at(1).value, 7U);
 }
 
 TEST(EventSet, ReleasesEverySlotWhenALaterOneFails) {

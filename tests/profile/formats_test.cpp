@@ -164,6 +164,7 @@ TEST(Pprof, GoShowsTheRightCpuTime) {
   EXPECT_TRUE(contains(raw, "25       1000  250000000:"));
   EXPECT_TRUE(contains(raw, "comm:[worker]"));
   EXPECT_TRUE(contains(raw, "[cut]"));
+  EXPECT_TRUE(contains(read_by_pprof(known_profile(), "-comments"), "loss: map_full 7"));
 }
 
 TEST(Pprof, EventsAreCountedAndInlinedCallsKeepTheirLines) {
@@ -186,6 +187,11 @@ TEST(Pprof, AwkwardNamesChangeNoTotal) {
   EXPECT_TRUE(contains(top, "100% of 80ms total"));
   EXPECT_TRUE(contains(top, "10ms 12.50%  two\\nlines\n"));
   EXPECT_EQ(valid_utf8(top), top);
+}
+
+TEST(FlameGraph, StatesItsLossAndItsShareOfCutStacks) {
+  EXPECT_TRUE(
+      contains(to_flame_graph(known_profile()), "5.00% have a cut stack; loss: map_full 7"));
 }
 
 TEST(FlameGraph, ARatioColoursFramesAndHasALegend) {

@@ -245,6 +245,25 @@ TEST(ProfilerLive, KernelFramesFollowTheUsersOwn) {
   }
 }
 
+TEST(ProfilerLive, AKernelThreadHasNoUserHalfAndThatIsNoLoss) {
+  REQUIRE_FEATURE("guest");
+  Profiler profiler{
+      {.target = Target::system(), .event = events::context_switches(), .rate = Rate::period(1)}};
+  // The CPU's migration thread moves a running task away.
+  ASSERT_EQ(test::run(test::workload("pin 0 pin 1 pin 0")).status, 0);
+  profiler.stop();
+  const Profile profile = profiler.read();
+  uint64_t samples = 0;
+  for (const Stack& stack : profile.stacks) {
+    if (!stack.comm.starts_with("migration/")) continue;
+    samples += stack.samples;
+    EXPECT_FALSE(stack.cut);
+    EXPECT_TRUE(profile.frames[stack.frames.at(0)].kernel) << path_of(profile, stack);
+  }
+  EXPECT_GE(samples, 1U);
+  EXPECT_EQ(profile.loss.stack_lost(), 0U);
+}
+
 TEST(ProfilerLive, AHiddenKernelIsOneFrameAndOneNote) {
   REQUIRE_FEATURE("guest");
   const test::GuestSetting hidden{"/proc/sys/kernel/kptr_restrict", "2"};

@@ -45,6 +45,16 @@ TEST(Serve, ExportsAUsersOwnObjectWithLabelsFromBtf) {
   EXPECT_EQ(exporter.stop().status, 0);
 }
 
+TEST(Serve, ExportsWhatACollectorLost) {
+  Caller caller;
+  const Arguments room_for_one{"run", asset("run_kit.bpf.o"), "--map-size", "by_remainder=1"};
+  const ExporterProcess exporter{{collector("own", room_for_one + caller.scope())}};
+  caller.step();
+  EXPECT_EQ(sample(exporter.metrics(),
+                   R"(perfhook_collector_lost_total{collector="own",kind="map_full"})"),
+            750);
+}
+
 TEST(Serve, ReloadKeepsUnchangedTotalsAndSurvivesABadConfig) {
   Caller caller;
   ExporterProcess exporter{{calls_of(caller, "kept"), calls_of(caller, "dropped")}};

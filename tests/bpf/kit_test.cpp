@@ -12,6 +12,7 @@
 #include "run_handler.hpp"
 #include "support/expect.hpp"
 #include "support/feature.hpp"
+#include "support/pinned.hpp"
 #include "support/work.h"
 
 namespace perfhook::bpf {
@@ -198,14 +199,16 @@ TEST(KitLive, RacingUpdatesAndDrainsLoseNothing) {
 
 // Every value is a new maximum, and no drain makes room.
 TEST(Kit, RacesForTheMaximumLeaveNoEntryBehind) {
+  REQUIRE_FEATURE("two-cpus");
   constexpr uint64_t values = 200'000;
   const Object object = open_kit({"record"}).set_capacity("sizes", 1).load();
   std::atomic<uint64_t> last = 0;
-  const auto race = [&] {
+  const auto race = [&](int cpu) {
+    const test::Pinned pinned{cpu};
     for (uint64_t i = 0; i < values / 2; ++i) test::run_handler(object, "record", {0, ++last});
   };
-  auto other = std::async(std::launch::async, race);
-  race();
+  auto other = std::async(std::launch::async, race, 1);
+  race(0);
   other.get();
   const Histogram sizes = object.histograms<uint32_t>("sizes").peek().at(0).second;
   EXPECT_EQ(sizes.count(), values);

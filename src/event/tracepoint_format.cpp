@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 
 #include "base/text.hpp"
+#include "event/parse.hpp"
 #include "sys/file.hpp"
 #include "sys/tracefs.hpp"
 
@@ -47,10 +48,8 @@ struct FormatReader {
     return found;
   }
 
-  static std::optional<TracepointFormat> read(const sys::Tracefs& tracefs,
-                                              std::string_view category, std::string_view name) {
-    const auto text = tracefs.format(category, name);
-    if (!text) return std::nullopt;
+  static TracepointFormat parse(std::string_view category, std::string_view name,
+                                std::string_view text) {
     const auto unreadable = [&](std::string_view line) {
       return Error(ErrorKind::failed,
                    concat("cannot understand the format of tracepoint ", category, ':', name,
@@ -62,7 +61,7 @@ struct FormatReader {
     format.name_ = name;
     std::optional<uint64_t> id;
     bool past_header = false;
-    for (std::string_view line : split(*text, '\n')) {
+    for (std::string_view line : split(text, '\n')) {
       line = trim(line);
       if (line.starts_with("print fmt:")) break;
       if (line.starts_with("ID:")) id = parse_number<uint64_t>(trim(line.substr(3)));
@@ -76,7 +75,18 @@ struct FormatReader {
     format.id_ = *id;
     return format;
   }
+
+  static std::optional<TracepointFormat> read(const sys::Tracefs& tracefs,
+                                              std::string_view category, std::string_view name) {
+    const auto text = tracefs.format(category, name);
+    return text ? std::optional{parse(category, name, *text)} : std::nullopt;
+  }
 };
+
+TracepointFormat parse_tracepoint_format(std::string_view category, std::string_view name,
+                                         std::string_view text) {
+  return FormatReader::parse(category, name, text);
+}
 
 }  // namespace detail
 

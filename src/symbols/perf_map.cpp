@@ -12,11 +12,8 @@ namespace perfhook::symbols::detail {
 namespace {
 
 using perfhook::detail::parse_number;
-using perfhook::detail::trim;
 
 constexpr off_t largest_perf_map = off_t{128} << 20;
-constexpr size_t most_jit_functions = 2'000'000;
-constexpr size_t longest_perf_map_line = 4096;
 
 // The last number on a line of /proc/PID/status: the innermost pid, or the uid that owns new files.
 std::optional<unsigned> last_status_number(std::string_view status, std::string_view label) {
@@ -24,13 +21,6 @@ std::optional<unsigned> last_status_number(std::string_view status, std::string_
   if (start == std::string_view::npos) return std::nullopt;
   const std::string_view line = status.substr(start, status.find('\n', start + 1) - start);
   return parse_number<unsigned>(line.substr(line.rfind('\t') + 1));
-}
-
-std::optional<uint64_t> take_hex_word(std::string_view& line) {
-  std::string_view word = line.substr(0, line.find_first_of(" \t"));
-  line = trim(line.substr(word.size()));
-  if (word.starts_with("0x")) word.remove_prefix(2);
-  return parse_number<uint64_t>(word, 16);
 }
 
 std::string read_at(const OpenFile& file, off_t start, size_t size) {
@@ -111,11 +101,11 @@ void PerfMap::refresh() {
       functions_ = {};
     }
     last_bytes_.clear();
-    partial_line_.clear();
+    functions_.drop_partial_line();
   }
   seen_ = file->status;
   read_on(*file);
-  if (seen_.st_size > largest_perf_map || functions_.pieces().size() >= most_jit_functions) {
+  if (seen_.st_size > largest_perf_map || functions_.is_full()) {
     add_note(context_->notes,
              concat("The perf map of process ", pid_,
                     " is read only up to the limit of 128 MiB or 2,000,000 functions."));
@@ -130,31 +120,15 @@ void PerfMap::read_on(const OpenFile& file) {
     if (chunk.empty()) break;
     read_up_to_ += static_cast<off_t>(chunk.size());
     last_bytes_ = chunk.substr(chunk.size() - std::min(chunk.size(), compared_bytes));
-    for (std::string_view rest = chunk; !rest.empty();) {
-      const size_t newline = rest.find('\n');
-      partial_line_ +=
-          rest.substr(0, std::min(newline, longest_perf_map_line - partial_line_.size()));
-      if (newline == std::string_view::npos) break;
-      add_line(partial_line_);
-      partial_line_.clear();
-      rest.remove_prefix(newline + 1);
-    }
+    functions_.read(chunk);
   }
-  // If this line is still being written, the whole one will replace it.
-  add_line(partial_line_);
-}
-
-void PerfMap::add_line(std::string_view line) {
-  const auto start = take_hex_word(line);
-  const auto size = take_hex_word(line);
-  if (!start || !size || line.empty() || functions_.pieces().size() >= most_jit_functions) return;
-  functions_.paint(*start, *start + *size, std::make_shared<const std::string>(line));
+  functions_.take_partial_line();
 }
 
 Naming PerfMap::name(uint64_t address) {
-  const auto* function = functions_.find(address);
+  const std::string* function = functions_.name_at(address);
   if (function == nullptr) return {.name = "[jit]", .file = "[jit]", .miss = Miss::no_symbol};
-  return {.name = demangle(**function), .file = "[jit]"};
+  return {.name = demangle(*function), .file = "[jit]"};
 }
 
 }  // namespace perfhook::symbols::detail

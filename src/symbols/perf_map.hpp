@@ -5,7 +5,7 @@
 #include <string>
 
 #include "symbols/code_source.hpp"
-#include "symbols/range_map.hpp"
+#include "symbols/jit_functions.hpp"
 
 namespace perfhook::symbols::detail {
 
@@ -30,7 +30,6 @@ class PerfMap final : public CodeSource {
   [[nodiscard]] bool may_be_shown(const struct stat& file) const;
   [[nodiscard]] bool has_only_grown(const OpenFile& file) const;
   void read_on(const OpenFile& file);
-  void add_line(std::string_view line);
 
   std::shared_ptr<SymbolContext> context_;
   pid_t pid_;
@@ -45,8 +44,7 @@ class PerfMap final : public CodeSource {
   /// Read from versions of the file that have since been rewritten.
   off_t earlier_bytes_ = 0;
   std::string last_bytes_;
-  std::string partial_line_;
-  RangeMap<std::shared_ptr<const std::string>> functions_;
+  JitFunctions functions_;
 };
 
 }  // namespace perfhook::symbols::detail

@@ -10,7 +10,6 @@
 #include "sys/file.hpp"
 
 namespace perfhook::symbols::detail {
-namespace {
 
 using perfhook::detail::parse_number;
 
@@ -29,6 +28,7 @@ std::optional<Mapping> parse_executable_mapping(std::string_view line) {
   const auto device_minor = parse_number<unsigned>(field(' '), 16);
   const auto inode = parse_number<uint64_t>(field(' '));
   if (!start || !end || !offset || !device_major || !device_minor || !inode) return std::nullopt;
+  if (*end < *start) return std::nullopt;
   line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
   return Mapping{.start = *start,
                  .size = *end - *start,
@@ -37,8 +37,6 @@ std::optional<Mapping> parse_executable_mapping(std::string_view line) {
                  .device = makedev(*device_major, *device_minor),
                  .inode = *inode};
 }
-
-}  // namespace
 
 std::optional<ProcessMaps> read_maps(pid_t pid) {
   ProcessMaps maps{pid, {}};

@@ -17,6 +17,9 @@ struct ProcessMaps {
   std::vector<Mapping> executable;
 };
 
+/// One line of /proc/PID/maps. Empty if it is malformed or the memory is not executable.
+std::optional<Mapping> parse_executable_mapping(std::string_view line);
+
 /// Empty, with errno set, if the process is gone or closed to the caller.
 std::optional<ProcessMaps> read_maps(pid_t pid);
 

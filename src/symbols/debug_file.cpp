@@ -21,7 +21,10 @@ struct WantedDebugFile {
 };
 
 bool has_checksum(const OpenFile& file, uint32_t expected) {
-  if (file.status.st_size > largest_checksummed_file) return false;
+  if (file.status.st_size > largest_checksummed_file ||
+      is_mostly_holes(file, 0, static_cast<uint64_t>(file.status.st_size))) {
+    return false;
+  }
   std::vector<Bytef> chunk(size_t{1} << 16);
   uLong sum = 0;
   for (off_t at = 0; at < file.status.st_size;) {
@@ -139,15 +142,17 @@ std::optional<ElfImage> mini_debug_info(const ElfImage& image) {
   stream.next_in = reinterpret_cast<const uint8_t*>(packed.data());
   stream.avail_in = packed.size();
   std::vector<char> bytes;
-  while (status == LZMA_OK && bytes.size() < largest_mini_debug_info) {
-    bytes.resize(std::max(bytes.size() * 2, size_t{1} << 16));
+  const size_t most = std::min(largest_mini_debug_info, ElfImage::largest_unpacked(packed.size()));
+  while (status == LZMA_OK && bytes.size() < most) {
+    bytes.resize(std::clamp(bytes.size() * 2, size_t{1} << 16, most));
     stream.next_out = reinterpret_cast<uint8_t*>(bytes.data()) + stream.total_out;
     stream.avail_out = bytes.size() - stream.total_out;
     status = lzma_code(&stream, LZMA_FINISH);
     if (status == LZMA_OK && stream.avail_out != 0) break;
   }
   if (status != LZMA_STREAM_END) {
-    throw image.damage("its MiniDebugInfo is not valid, or unpacks to more than 256 MiB");
+    throw image.damage(
+        "its MiniDebugInfo is not valid, or unpacks to more than 256 MiB or 200 times its size");
   }
   bytes.resize(stream.total_out);
   return ElfImage{std::move(bytes), image.name() + " (MiniDebugInfo)"};

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <tuple>
 
 #include "symbols/debug_file.hpp"
@@ -213,13 +214,12 @@ std::vector<UsdtSite> ElfFile::usdt_sites() const {
 std::vector<UsdtSite> ElfFile::resolve_usdt(std::string_view provider,
                                             std::string_view name) const {
   std::vector<UsdtSite> sites;
+  std::set<FileOffset> taken;
   std::vector<std::string> known;
   for (UsdtSite& site : usdt_sites()) {
     known.push_back(concat(site.provider_, ":", site.name_));
     // A linker that folds identical functions leaves several notes for one site.
-    const bool repeated = std::any_of(sites.begin(), sites.end(),
-                                      [&](const UsdtSite& s) { return s.offset_ == site.offset_; });
-    if (site.provider_ == provider && site.name_ == name && !repeated) {
+    if (site.provider_ == provider && site.name_ == name && taken.insert(site.offset_).second) {
       sites.push_back(std::move(site));
     }
   }

@@ -92,14 +92,16 @@ void ElfImage::check_identity(std::string_view start) const {
 void ElfImage::read_segments() {
   if (!elf_ || gelf_getehdr(elf(), &header_) == nullptr) throw damage("its header is not valid");
   if (header_.e_phnum > most_segments) throw damage("it claims more than 1,024 segments");
+  uint64_t note_room = largest_note_segment;
   for (int i = 0; i < header_.e_phnum; ++i) {
     GElf_Phdr segment{};
     if (gelf_getphdr(elf(), i, &segment) == nullptr) throw damage("its segments are cut short");
     if (segment.p_type == PT_LOAD) {
       segments_.push_back(
           {segment.p_vaddr, segment.p_offset, segment.p_filesz, (segment.p_flags & PF_X) != 0});
-    } else if (segment.p_type == PT_NOTE && segment.p_filesz <= largest_note_segment) {
-      // The kernel, too, takes the build id from the segments.
+    } else if (segment.p_type == PT_NOTE && segment.p_filesz <= note_room) {
+      // The kernel, too, takes the build id from the segments. libelf keeps each that it reads.
+      note_room -= segment.p_filesz;
       Elf_Data* notes =
           elf_getdata_rawchunk(elf(), static_cast<int64_t>(segment.p_offset), segment.p_filesz,
                                segment.p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
@@ -117,13 +119,18 @@ void ElfImage::read_sections() {
   if (elf_getshdrnum(elf(), &count) != 0 || count != header_.e_shnum) {
     throw damage("it is cut short");
   }
+  if (is_mostly_holes(file_, header_.e_shoff, gelf_fsize(elf(), ELF_T_SHDR, count, EV_CURRENT))) {
+    throw damage("its table of sections is mostly holes in a sparse file");
+  }
   for (size_t i = 0; i < count; ++i) {
     Section& section = sections_.emplace_back();
     section.handle = elf_getscn(elf(), i);
     if (gelf_getshdr(section.handle, &section.header) == nullptr) throw damage("it is cut short");
   }
   if (count == 0 || header_.e_shstrndx == SHN_UNDEF) return;
+  // libdw would unpack compressed names, and then see other sections than those checked here.
   if (header_.e_shstrndx >= count ||
+      (sections_[header_.e_shstrndx].header.sh_flags & SHF_COMPRESSED) != 0 ||
       sections_[header_.e_shstrndx].header.sh_size > largest_name_table) {
     throw damage("its section names are not valid");
   }
@@ -164,10 +171,17 @@ const Section& ElfImage::linked(const Section& section) const {
   return sections_[section.header.sh_link];
 }
 
+void ElfImage::refuse_holes(const Section& section) const {
+  if (is_mostly_holes(file_, section.header.sh_offset, section.header.sh_size)) {
+    throw damage("section " + quote(section.name) + " is mostly holes in a sparse file");
+  }
+}
+
 Elf_Data* ElfImage::data(const Section& section) const {
   if (section.header.sh_size > largest_section) {
     throw damage("section " + quote(section.name) + " is larger than the limit of 512 MiB");
   }
+  if (section.header.sh_type != SHT_NOBITS) refuse_holes(section);
   Elf_Data* content = elf_getdata(section.handle, nullptr);
   if (content == nullptr || (content->d_buf == nullptr && content->d_size != 0)) {
     throw damage("section " + quote(section.name) + " is cut short or not valid");

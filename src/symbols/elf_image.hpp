@@ -41,6 +41,9 @@ class ElfImage {
  public:
   static constexpr uint64_t largest_section = uint64_t{512} << 20;
 
+  /// The most that so many compressed bytes may unpack to. Real tables stay far below it.
+  static constexpr uint64_t largest_unpacked(uint64_t packed) { return (1 << 20) + 200 * packed; }
+
   /// `name` is for messages.
   ElfImage(OpenFile file, std::string name);
   ElfImage(std::vector<char> bytes, std::string name);
@@ -53,6 +56,9 @@ class ElfImage {
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// Its descriptor is empty for an image in memory.
   [[nodiscard]] const OpenFile& file() const noexcept { return file_; }
+  [[nodiscard]] uint64_t size() const noexcept {
+    return file_.fd ? static_cast<uint64_t>(file_.status.st_size) : memory_.size();
+  }
   [[nodiscard]] const GElf_Ehdr& header() const noexcept { return header_; }
   [[nodiscard]] const std::vector<Segment>& segments() const noexcept { return segments_; }
   [[nodiscard]] const std::string& build_id() const noexcept { return build_id_; }
@@ -63,7 +69,9 @@ class ElfImage {
   [[nodiscard]] const Section* section_of_type(uint32_t type) const;
   /// The section that sh_link names.
   [[nodiscard]] const Section& linked(const Section& section) const;
-  /// Never null. Throws for a section that is cut short or larger than largest_section.
+  /// For a section that a library is about to read. data() does this by itself.
+  void refuse_holes(const Section& section) const;
+  /// Never null. Throws for a section that is cut short, hollow or larger than largest_section.
   [[nodiscard]] Elf_Data* data(const Section& section) const;
   [[nodiscard]] std::string_view bytes(const Section& section) const;
 

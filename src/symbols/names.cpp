@@ -4,8 +4,12 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
-#include <array>
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <memory>
 #include <stdexcept>
+#include <vector>
 
 namespace perfhook::symbols::detail {
 namespace {
@@ -20,6 +24,67 @@ void collect_demangled(const char* piece, size_t size, void* target) {
   text.append(piece, size);
 }
 
+// A Rust function pointer or trait object counts its lifetimes in base 62, and libiberty steps
+// through them even in the parts that it does not print.
+bool claims_thousands_of_lifetimes(std::string_view symbol) {
+  constexpr std::string_view digits =
+      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  for (size_t at = symbol.find('G'); at != std::string_view::npos; at = symbol.find('G', at + 1)) {
+    if (symbol[at - 1] != 'F' && symbol[at - 1] != 'D') continue;
+    const size_t end = symbol.find_first_not_of(digits, at);
+    if (end != std::string_view::npos && symbol[end] == '_' && end - at > 3) return true;
+  }
+  return false;
+}
+
+// Before it prints a C++ parameter pack, libiberty searches the pattern in silence, and follows
+// each back reference anew.
+bool has_vast_pack(const std::string& symbol, int options) {
+  const auto packs = {"Dp", "sp", "sZ", "sP"};
+  if (std::none_of(packs.begin(), packs.end(),
+                   [&](const char* mark) { return symbol.find(mark) != std::string::npos; })) {
+    return false;
+  }
+  const size_t room = 2 * symbol.size();
+  if (room > DEMANGLE_RECURSION_LIMIT) return false;  // It refuses these by itself.
+  void* memory = nullptr;
+  const demangle_component* root = cplus_demangle_v3_components(symbol.c_str(), options, &memory);
+  if (root == nullptr) return false;
+  const std::unique_ptr<void, void (*)(void*)> release{memory, std::free};
+  const auto* first = static_cast<const demangle_component*>(memory);
+
+  std::vector<const demangle_component*> pending{root};
+  for (size_t steps = 0; !pending.empty(); ++steps) {
+    if (steps == 2 * longest_demangled) return true;
+    const demangle_component* part = pending.back();
+    pending.pop_back();
+    if (part == nullptr) continue;
+    switch (part->type) {
+      case DEMANGLE_COMPONENT_LAMBDA:
+      case DEMANGLE_COMPONENT_DEFAULT_ARG:
+        pending.push_back(part->u.s_unary_num.sub);
+        break;
+      case DEMANGLE_COMPONENT_TEMPLATE_PARAM:
+      case DEMANGLE_COMPONENT_FUNCTION_PARAM:
+      case DEMANGLE_COMPONENT_CTOR:
+      case DEMANGLE_COMPONENT_DTOR:
+      case DEMANGLE_COMPONENT_EXTENDED_OPERATOR:
+      case DEMANGLE_COMPONENT_FIXED_TYPE:
+      case DEMANGLE_COMPONENT_CHARACTER:
+      case DEMANGLE_COMPONENT_NUMBER:
+      case DEMANGLE_COMPONENT_UNNAMED_TYPE:
+        break;
+      default:
+        // The other leaves start with a pointer to text or to one of the library's tables.
+        const auto [left, right] = part->u.s_binary;
+        if (left == nullptr || (!std::less<>{}(left, first) && std::less<>{}(left, first + room))) {
+          pending.insert(pending.end(), {left, right});
+        }
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string demangle(std::string_view symbol, Parameters parameters) {
@@ -27,6 +92,9 @@ std::string demangle(std::string_view symbol, Parameters parameters) {
   if (!symbol.starts_with("_Z") && !symbol.starts_with("_R")) return mangled;
   const int options =
       DMGL_ANSI | DMGL_RET_DROP | (parameters == Parameters::keep ? DMGL_PARAMS : 0);
+  if (symbol[1] == 'R' ? claims_thousands_of_lifetimes(symbol) : has_vast_pack(mangled, options)) {
+    return mangled;
+  }
   try {
     // Rust's older scheme is also valid C++, so it goes first.
     for (const auto scheme : {rust_demangle_callback, cplus_demangle_v3_callback}) {

@@ -16,7 +16,7 @@ using perfhook::detail::quote;
 enum class Parameters { keep, drop };
 
 /// A C++ or Rust symbol made readable, without its return type or hash. Any other, and one that
-/// would grow past 16 KiB, comes back as it is.
+/// would grow past 16 KiB or take long to work out, comes back as it is.
 std::string demangle(std::string_view symbol, Parameters parameters = Parameters::keep);
 
 /// "work" for the compiler's "work.cold", "work.isra.0" and the like; else the symbol itself.

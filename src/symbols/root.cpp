@@ -1,10 +1,13 @@
 #include "symbols/root.hpp"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/text.hpp"
@@ -12,10 +15,20 @@
 namespace perfhook::symbols::detail {
 namespace {
 
+// They pass for regular files, but opening or reading one can block, or change the kernel's state.
+bool is_kernel_interface(const sys::Fd& place) {
+  const std::initializer_list<uint32_t> kinds{
+      PROC_SUPER_MAGIC, SYSFS_MAGIC,        TRACEFS_MAGIC,       DEBUGFS_MAGIC,
+      SECURITYFS_MAGIC, CGROUP_SUPER_MAGIC, CGROUP2_SUPER_MAGIC, EFIVARFS_MAGIC};
+  struct statfs about {};
+  return ::fstatfs(place.get(), &about) == 0 &&
+         std::find(kinds.begin(), kinds.end(), static_cast<uint32_t>(about.f_type)) != kinds.end();
+}
+
 std::optional<OpenFile> reopen_if_regular(const sys::Fd& place) {
   OpenFile file;
   if (!place || ::fstat(place.get(), &file.status) != 0) return std::nullopt;
-  if (!S_ISREG(file.status.st_mode)) {
+  if (!S_ISREG(file.status.st_mode) || is_kernel_interface(place)) {
     errno = S_ISDIR(file.status.st_mode) ? EISDIR : EINVAL;
     return std::nullopt;
   }
@@ -50,6 +63,23 @@ bool is_unmodified(const struct stat& now, const struct stat& before) {
   return now.st_dev == before.st_dev && now.st_ino == before.st_ino &&
          now.st_size == before.st_size && now.st_mtim.tv_sec == before.st_mtim.tv_sec &&
          now.st_mtim.tv_nsec == before.st_mtim.tv_nsec;
+}
+
+bool is_mostly_holes(const OpenFile& file, uint64_t offset, uint64_t size) {
+  constexpr uint64_t harmless = 1 << 20;
+  const auto file_size = static_cast<uint64_t>(file.status.st_size);
+  if (!file.fd || size <= harmless || offset > file_size || size > file_size - offset) return false;
+  const auto end = static_cast<off_t>(offset + size);
+  uint64_t stored = 0;
+  for (auto at = static_cast<off_t>(offset); at < end && stored < size / 2;) {
+    const off_t data = ::lseek(file.fd.get(), at, SEEK_DATA);
+    if (data < 0) return errno == ENXIO;
+    if (data >= end) break;
+    at = std::min(::lseek(file.fd.get(), data, SEEK_HOLE), end);
+    if (at <= data) return false;
+    stored += static_cast<uint64_t>(at - data);
+  }
+  return stored < size / 2;
 }
 
 std::string path_of(const sys::Fd& fd) {

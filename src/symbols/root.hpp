@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -21,6 +22,10 @@ std::optional<OpenFile> open_regular(const std::string& path);
 
 /// The same file, with the same size and modification time.
 bool is_unmodified(const struct stat& now, const struct stat& before);
+
+/// Whether these bytes are more than 1 MiB, and holes for the most part. No linker writes that, and
+/// it costs the file's owner nothing to make a reader spend memory on it.
+bool is_mostly_holes(const OpenFile& file, uint64_t offset, uint64_t size);
 
 /// "/proc/self/fd/N"
 std::string path_of(const sys::Fd& fd);

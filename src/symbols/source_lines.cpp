@@ -14,13 +14,16 @@ namespace {
 
 constexpr uint64_t largest_dwarf = uint64_t{2} << 30;
 constexpr int deepest_nesting = 256;
+// Any number of entries can name the same long list.
+constexpr size_t most_ranges = 1 << 24;
 
 uint64_t unpacked_size(const ElfImage& image, const Section& section) {
   uint64_t size = section.header.sh_size;
   if (size > largest_dwarf) return size;
+  image.refuse_holes(section);
   if (GElf_Chdr packed{}; gelf_getchdr(section.handle, &packed) != nullptr) return packed.ch_size;
-  if (section.name.starts_with(".zdebug") && size >= 12) {
-    size = 0;  // "ZLIB", then the size with its high byte first
+  if (section.name.starts_with(".z") && size >= 12 && image.bytes(section).starts_with("ZLIB")) {
+    size = 0;  // The size follows, with its high byte first.
     for (const unsigned char byte : image.bytes(section).substr(4, 8)) size = size << 8 | byte;
   }
   return size;
@@ -75,23 +78,31 @@ DwarfFile::DwarfFile(const ElfImage& image, const DebugSearch& search)
   shared_image_ = search.shared_dwarf(
       image, link,
       hex_digits({static_cast<const unsigned char*>(id), static_cast<size_t>(id_size)}));
-  if (!shared_image_ || shared_image_->section(".gnu_debugaltlink") != nullptr) {
+  if (shared_image_) shared_ = begin(*shared_image_);
+  // libdw would follow a further link by itself, and knows that section under several names.
+  const char* further = nullptr;
+  if (!shared_ || dwelf_dwarf_gnu_debugaltlink(shared_.get(), &further, &id) != 0) {
     throw Error{ErrorKind::not_found, concat("its shared DWARF, ", quote(link), ", is missing"),
                 "install the whole debug package"};
   }
-  shared_ = begin(*shared_image_);
   dwarf_setalt(get(), shared_.get());
 }
 
 DwarfFile::Handle DwarfFile::begin(const ElfImage& image) {
+  uint64_t stored = 0;
   uint64_t total = 0;
   for (const Section& section : image.sections()) {
     if (section.name.find("debug") == std::string_view::npos) continue;
+    if (section.header.sh_type == SHT_NOBITS) continue;
+    stored += std::min(section.header.sh_size, largest_dwarf);
     total += std::min(unpacked_size(image, section), largest_dwarf + 1);
     if (total > largest_dwarf) {
       throw Error{ErrorKind::limit_reached, "its DWARF is larger than the limit of 2 GiB",
                   "build it with less debug data, such as -g1"};
     }
+  }
+  if (total > ElfImage::largest_unpacked(std::min(stored, image.size()))) {
+    throw image.damage("its DWARF unpacks to more than 200 times its size");
   }
   Handle dwarf{dwarf_begin_elf(image.elf(), DWARF_C_READ, nullptr), dwarf_end};
   if (!dwarf) throw image.damage(dwarf_errmsg(-1));
@@ -117,18 +128,23 @@ void SourceLines::add_extents(Extents& extents, Dwarf_Die* entry) {
   Dwarf_Addr base = 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
-  for (ptrdiff_t at = 0; (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+  for (ptrdiff_t at = 0;
+       ranges_read_ < most_ranges && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;
+       ++ranges_read_) {
     // The linker leaves the code that it discarded at address 0.
     if (start != 0 && start < end) extents.emplace(start, Extent{end, dwarf_dieoffset(entry)});
   }
 }
 
-void SourceLines::add_functions(Extents& extents, Dwarf_Die* parent, int depth) {
+void SourceLines::add_functions(Extents& extents, Dwarf_Die* parent, int depth, Dwarf_Off& last) {
   if (depth > deepest_nesting) return;
   Dwarf_Die child;
   for (int end = dwarf_child(parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    // An entry that names its child as its sibling would double the work at each level.
+    if (dwarf_dieoffset(&child) <= last) return;
+    last = dwarf_dieoffset(&child);
     if (dwarf_tag(&child) == DW_TAG_subprogram) add_extents(extents, &child);
-    add_functions(extents, &child, depth + 1);
+    add_functions(extents, &child, depth + 1, last);
   }
 }
 
@@ -147,7 +163,7 @@ std::vector<SourceLine> SourceLines::at(Address address) {
   auto unit = find(units_, pc);
   if (!unit) return {};
   const auto [functions, is_new] = functions_of_unit_.try_emplace(dwarf_dieoffset(&*unit));
-  if (is_new) add_functions(functions->second, &*unit, 0);
+  if (Dwarf_Off last = 0; is_new) add_functions(functions->second, &*unit, 0, last);
 
   std::vector<SourceLine> calls(1);
   if (auto scope = find(functions->second, pc)) {

@@ -45,11 +45,12 @@ class SourceLines {
     Dwarf_Off entry = 0;
   };
   using Extents = std::map<uint64_t, Extent>;
-  static void add_extents(Extents& extents, Dwarf_Die* entry);
-  static void add_functions(Extents& extents, Dwarf_Die* parent, int depth);
+  void add_extents(Extents& extents, Dwarf_Die* entry);
+  void add_functions(Extents& extents, Dwarf_Die* parent, int depth, Dwarf_Off& last);
   std::optional<Dwarf_Die> find(const Extents& extents, uint64_t address);
 
   DwarfFile dwarf_;
+  size_t ranges_read_ = 0;
   Extents units_;
   std::map<Dwarf_Off, Extents> functions_of_unit_;
 };

@@ -55,17 +55,14 @@ bool is_function(const ElfImage& image, const GElf_Sym& symbol) {
          (symbol.st_size != 0 || GELF_ST_BIND(symbol.st_info) != STB_LOCAL);
 }
 
-// Smaller is better: the innermost, then "malloc" before "__libc_malloc".
+// Smaller is better: the innermost, and among its aliases "malloc" before "__libc_malloc".
+auto placing_rank(const FunctionSymbol& entry) {
+  return std::tuple{entry.size == 0, ~entry.address, entry.size, entry.local};
+}
+
 auto naming_rank(const FunctionSymbol& entry) {
   const std::string_view symbol = entry.symbol();
-  return std::tuple{entry.size == 0,
-                    ~entry.address,
-                    entry.size,
-                    entry.local,
-                    entry.is_old_version(),
-                    symbol.find_first_not_of('_'),
-                    symbol.size(),
-                    symbol};
+  return std::tuple{entry.is_old_version(), symbol.find_first_not_of('_'), symbol.size(), symbol};
 }
 
 uint64_t end_of(const FunctionSymbol& entry) {
@@ -148,8 +145,12 @@ void SymbolTable::add(const ElfImage& image, uint32_t table_type) {
 }
 
 void SymbolTable::add_plt(const ElfImage& image) {
+  // Each costs a search. A static C library has about a hundred.
+  constexpr size_t most_choosers = 1024;
+  size_t choosers = 0;
   std::vector<FunctionSymbol> added;
   for (const PltStub& stub : plt_stubs(image.reopen())) {
+    if (stub.callee.empty() && ++choosers > most_choosers) continue;
     const FunctionSymbol* chooser = stub.callee.empty() ? containing(stub.chooser) : nullptr;
     const std::string_view callee = chooser != nullptr ? chooser->symbol() : stub.callee;
     if (callee.empty()) continue;
@@ -177,6 +178,8 @@ void SymbolTable::index() {
 const FunctionSymbol* SymbolTable::containing(Address address) const {
   // Bounds the search in a file whose symbols all overlap.
   constexpr size_t most_candidates = 4096;
+  constexpr size_t most_compared_bytes = 1 << 20;
+  size_t compared_bytes = 0;
   const auto at = static_cast<uint64_t>(address);
   const auto past = static_cast<size_t>(
       std::partition_point(entries_.begin(), entries_.end(),
@@ -186,7 +189,12 @@ const FunctionSymbol* SymbolTable::containing(Address address) const {
   for (size_t i = past; i > 0 && reach_[i - 1] > at && past - i < most_candidates; --i) {
     const FunctionSymbol& entry = entries_[i - 1];
     if (at >= end_of(entry)) continue;
-    if (best == nullptr || naming_rank(entry) < naming_rank(*best)) best = &entry;
+    if (best == nullptr || placing_rank(entry) < placing_rank(*best)) {
+      best = &entry;
+    } else if (placing_rank(entry) == placing_rank(*best) && compared_bytes < most_compared_bytes) {
+      compared_bytes += bounded_text(entry.text).size() + bounded_text(best->text).size();
+      if (naming_rank(entry) < naming_rank(*best)) best = &entry;
+    }
   }
   return best;
 }

@@ -1,1 +1,2 @@
-perfhook_add_test_program(symbols perfhook::symbols)
+perfhook_add_test_program(symbols perfhook::symbols perfhook::libdw perfhook::libelf
+  perfhook::liblzma perfhook::libz)

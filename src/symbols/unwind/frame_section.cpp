@@ -130,7 +130,9 @@ void read_debug_frame(const ElfImage& image, RuleList& rules) {
     static_cast<void>(image.data(*section));
     GElf_Chdr packed{};
     if (gelf_getchdr(section->handle, &packed) == nullptr ||
-        packed.ch_size > ElfImage::largest_section || elf_compress(section->handle, 0, 0) < 0) {
+        packed.ch_size > ElfImage::largest_section ||
+        packed.ch_size > ElfImage::largest_unpacked(section->header.sh_size) ||
+        elf_compress(section->handle, 0, 0) < 0) {
       throw DamagedCfi{"its .debug_frame cannot be unpacked"};
     }
   }

@@ -56,9 +56,22 @@ class OddBtf : public testing::Test {
   int byte_ = btf__add_int(types_.get(), "byte", 1, 0);
 };
 
-TEST_F(OddBtf, TypesBeyondTheLimitsDecodeAsHex) {
-  EXPECT_EQ(decode(nest(31, 1)).kind(), Value::Kind::record);
-  EXPECT_EQ(decode(nest(32, 1)), Value("ab"));
+TEST_F(OddBtf, TypesThatNestTooDeeplyAreRefused) {
+  EXPECT_EQ(decode(nest(32, 1)).kind(), Value::Kind::record);
+  EXPECT_ERROR(decode(nest(33, 1)), invalid_argument, "'wrapper': it nests too deeply", "32");
+  EXPECT_ERROR(decode(nest(100'000, 1)), invalid_argument, "nests too deeply");
+}
+
+TEST_F(OddBtf, TypesThatWouldFillTheMemoryAreRefused) {
+  const int wide = wrap(byte_, 60'000);
+  const auto first_alias = static_cast<int>(btf__type_cnt(types_.get()));
+  for (int i = 0; i < 60; ++i) btf__add_typedef(types_.get(), "alias", wide);
+  const int all = btf__add_union(types_.get(), "all", 1);
+  for (int i = 0; i < 60; ++i) btf__add_field(types_.get(), "x", first_alias + i, 0, 0);
+  EXPECT_ERROR(decode(all), invalid_argument, "'all': it has too many parts", "64 MiB");
+}
+
+TEST_F(OddBtf, TypesWithTooManyValuesDecodeAsHex) {
   EXPECT_EQ(decode(nest(30, 4)), Value("ab")) << "4^30 values in one byte";
 }
 

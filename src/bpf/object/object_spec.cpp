@@ -99,6 +99,14 @@ void complete_map_sizes(const bpf_object* object, const std::string& name) {
   }
 }
 
+// Otherwise a type beyond the limits would show only once its map is read.
+void require_decodable_maps(const bpf_object* object) {
+  for (const bpf_map* map : detail::maps_of(object)) {
+    detail::read_layout(bpf_object__btf(object), bpf_map__btf_key_type_id(map));
+    detail::read_layout(bpf_object__btf(object), bpf_map__btf_value_type_id(map));
+  }
+}
+
 // libbpf tries out the kernel's features as it loads, and takes a trial that runs out of
 // descriptors for a feature that is missing, for the rest of the process.
 void require_descriptors_for_load(const bpf_object* object, const std::string& name) {
@@ -231,6 +239,7 @@ Object ObjectSpec::load() {
   bpf_object* object = spent.object.get();
   complete_map_sizes(object, spent.name);
   require_memory_for_maps(object, spent.name);
+  require_decodable_maps(object);
   require_descriptors_for_load(object, spent.name);
 
   const detail::LibbpfLog log;

@@ -1,6 +1,7 @@
 #include "bpf/value/layout.hpp"
 
 #include <bpf/btf.h>
+#include <perfhook/error.hpp>
 
 #include <algorithm>
 #include <unordered_map>
@@ -12,9 +13,11 @@ namespace {
 
 using perfhook::detail::concat;
 
-// Nested unions multiply, so a few hundred bytes of BTF can describe billions of values.
 constexpr size_t deepest_nesting = 32;
 constexpr size_t longest_type_chain = 256;
+// Each typedef of a struct copies its members, and one long name can serve for all of them.
+constexpr size_t largest_description = size_t{64} << 20;
+// Nested unions multiply, so a few hundred bytes of BTF can describe billions of values.
 constexpr size_t most_decoded_values = size_t{1} << 22;
 constexpr size_t most_members = 65535;
 constexpr size_t largest_type = UINT32_MAX;
@@ -24,7 +27,14 @@ bool is_scalar(const Layout& layout) {
   return layout.form == boolean || layout.form == integer || layout.form == enumeration;
 }
 
-// Each call gives null for a type that is malformed or beyond the limits.
+size_t bytes_to_describe(const Layout& layout) {
+  size_t bytes = sizeof layout + layout.name.size();
+  for (const auto& item : layout.members) bytes += sizeof item + item.name.size();
+  for (const auto& item : layout.enumerators) bytes += sizeof item + item.name.size();
+  return bytes;
+}
+
+// Each call gives null for a type that is malformed or has too many values.
 class LayoutReader {
  public:
   explicit LayoutReader(const btf* types) : types_(types) {}
@@ -32,21 +42,52 @@ class LayoutReader {
   LayoutPtr read(uint32_t id) {
     if (const auto known = done_.find(id); known != done_.end()) return known->second;
     const btf_type* type = btf__type_by_id(types_, id);
-    if (type == nullptr || chain_ == longest_type_chain) return nullptr;
-    ++chain_;
+    if (type == nullptr || (btf_is_datasec(type) && !chain_.empty())) return nullptr;
+    if (chain_.size() == longest_type_chain) throw too_deep();
+    // A type that holds itself finds this.
+    done_[id] = nullptr;
+    chain_.push_back(type);
     std::optional<Layout> layout = build(type);
-    --chain_;
-    if (!layout || layout->height > deepest_nesting || layout->size > largest_type ||
-        layout->decoded_values > most_decoded_values) {
+    if (layout && layout->height > deepest_nesting + 1 && !btf_is_datasec(type)) throw too_deep();
+    if (layout) spend(bytes_to_describe(*layout));
+    chain_.pop_back();
+    if (!layout || layout->size > largest_type || layout->decoded_values > most_decoded_values) {
       return nullptr;
     }
     return done_[id] = std::make_shared<const Layout>(std::move(*layout));
   }
 
  private:
-  [[nodiscard]] std::string name_at(uint32_t offset) const {
-    const char* name = btf__name_by_offset(types_, offset);
-    return name != nullptr ? name : "";
+  [[nodiscard]] Error refusal(std::string_view problem, std::string hint) const {
+    std::string subject = "a type";
+    for (const btf_type* type : chain_) {
+      const char* name = btf__name_by_offset(types_, type->name_off);
+      if (name == nullptr || *name == '\0' || btf_is_datasec(type)) continue;
+      subject = "the type " + quote(name);
+      break;
+    }
+    return {ErrorKind::invalid_argument, concat("cannot decode ", subject, ": ", problem),
+            std::move(hint)};
+  }
+
+  [[nodiscard]] Error too_deep() const {
+    return refusal("it nests too deeply",
+                   concat("the limit is ", deepest_nesting,
+                          " levels of structs, unions and arrays; flatten it"));
+  }
+
+  void spend(size_t bytes) {
+    spent_ += bytes;
+    if (spent_ <= largest_description) return;
+    throw refusal("it has too many parts",
+                  concat("their names and places may take ", largest_description >> 20, " MiB"));
+  }
+
+  std::string name_at(uint32_t offset) {
+    const char* text = btf__name_by_offset(types_, offset);
+    std::string name = text != nullptr ? text : "";
+    spend(name.size());
+    return name;
   }
 
   std::optional<Layout> build(const btf_type* type) {
@@ -90,7 +131,7 @@ class LayoutReader {
                   .is_signed = (btf_int_encoding(type) & BTF_INT_SIGNED) != 0};
   }
 
-  std::optional<Layout> enumeration(const btf_type* type, const std::string& name) const {
+  std::optional<Layout> enumeration(const btf_type* type, const std::string& name) {
     if (type->size == 0 || type->size > 8) return std::nullopt;
     Layout layout{.form = Layout::Form::enumeration,
                   .name = "enum " + name,
@@ -134,7 +175,7 @@ class LayoutReader {
                   .decoded_values = 1 + (is_text ? count / 16 : element->decoded_values * count)};
   }
 
-  static bool add_member(Layout& record, Layout::Member member) {
+  bool add_member(Layout& record, Layout::Member member) {
     const LayoutPtr part = member.layout;
     if (!part) return false;
     const size_t bits = member.bit_size != 0 ? member.bit_size : part->size * 8;
@@ -146,6 +187,7 @@ class LayoutReader {
     if (!member.name.empty()) {
       record.members.push_back(std::move(member));
     } else {
+      spend(bytes_to_describe(*part));
       for (Layout::Member inner : part->members) {
         inner.bit_offset += member.bit_offset;
         record.members.push_back(std::move(inner));
@@ -176,8 +218,7 @@ class LayoutReader {
       const btf_type* variable = btf__type_by_id(types_, place.type);
       if (variable == nullptr || !btf_is_var(variable)) return std::nullopt;
       LayoutPtr part = read(variable->type);
-      if (!part || part->height == deepest_nesting ||
-          layout.decoded_values + part->decoded_values > most_decoded_values / 2) {
+      if (!part || layout.decoded_values + part->decoded_values > most_decoded_values / 2) {
         part = opaque_layout(place.size);
       }
       const size_t bit_offset = size_t{place.offset} * 8;
@@ -190,7 +231,8 @@ class LayoutReader {
 
   const btf* types_;
   std::unordered_map<uint32_t, LayoutPtr> done_;
-  size_t chain_ = 0;
+  std::vector<const btf_type*> chain_;
+  size_t spent_ = 0;
 };
 
 }  // namespace

@@ -47,8 +47,8 @@ struct Layout {
   [[nodiscard]] const Member* member(std::string_view wanted) const;
 };
 
-/// Opaque, of `size` bytes, if there is no such type, or it is malformed, of another size or beyond
-/// the limits. Without a `size`, the type's own is taken.
+/// Opaque, of `size` bytes, if there is no such type, or it is malformed, of another size or has
+/// too many values. Without a `size`, the type's own is taken. Throws if it nests too deeply.
 LayoutPtr read_layout(const btf* types, uint32_t id, std::optional<size_t> size = {});
 LayoutPtr opaque_layout(size_t size);
 /// For maps whose contents the kernel fixes, and which therefore come without BTF.

@@ -50,6 +50,19 @@ TEST(CommandLine, ChoosesAFormatByOptionThenByEnding) {
   EXPECT_EQ(parse_demo({"h", "-o", "a.svg"}).format().name, "svg");
   EXPECT_EQ(parse_demo({"h", "-o", "a.svg", "--format", "csv"}).format().name, "csv");
   EXPECT_EQ(parse_demo({"h", "-o", "a.out"}).format().name, "text");
+  EXPECT_EQ(parse_demo({"h", "-o", "a.SVG"}).format().name, "svg");
+  EXPECT_EQ(parse_demo({"h", "-o", "a.png", "--format", "svg"}).format().name, "svg");
+}
+
+TEST(CommandLine, NeverTakesAStrangeEndingForTextInSilence) {
+  for (const char* file : {"a.png", "a.json.gz", "a.Folded"}) {
+    EXPECT_ERROR(parse_demo({"h", "-o", file}).format(), invalid_argument, file, ".csv, .svg");
+  }
+  EXPECT_TRUE(parse_demo({"h", "-o", "a.jsno"}).format_choice().note);
+  for (const char* file : {"a.TXT", "/dev/stdout", "a.d/report", "a.2026-01-31", ".report"}) {
+    EXPECT_EQ(parse_demo({"h", "-o", file}).format().name, "text") << file;
+    EXPECT_FALSE(parse_demo({"h", "-o", file}).format_choice().note) << file;
+  }
 }
 
 TEST(CommandLine, ExplainsEachMistake) {

@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "ranges.hpp"
 #include "unwind_options.hpp"
 
 namespace perfhook::cli {
@@ -16,7 +17,7 @@ bpf::HitCountOptions hit_count_options(const CommandLine& line, const Target& ta
   if (line.has("max-keys") && options.by.empty()) {
     throw Error(ErrorKind::invalid_argument, "--max-keys has no keys to limit", "use it with --by");
   }
-  options.max_keys = line.count("max-keys").value_or(options.max_keys);
+  options.max_keys = line.count("max-keys", ranges::keys).value_or(options.max_keys);
   take_unwind_options(line, options.stacks);
   if ((line.has("unwind") || line.has("unwind-memory")) &&
       std::count(options.by.begin(), options.by.end(), "stack") == 0) {

@@ -3,6 +3,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "ranges.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -19,7 +20,7 @@ Value::Record time_fields(const bpf::Histogram& times) {
 
 bpf::LatencyOptions latency_options(const CommandLine& line, const Target& target) {
   bpf::LatencyOptions options{.target = target, .by = line.list("by")};
-  options.max_keys = line.count("max-keys").value_or(options.max_keys);
+  options.max_keys = line.count("max-keys", ranges::keys).value_or(options.max_keys);
   for (const std::string& text : line.all("with")) {
     for (std::vector<Event>& group : Event::parse_groups(text))
       options.with.push_back(std::move(group));

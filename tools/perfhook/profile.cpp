@@ -7,6 +7,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "ranges.hpp"
 #include "unwind_options.hpp"
 
 namespace perfhook::cli {
@@ -46,11 +47,11 @@ profile::ProfilerOptions profiler_options(const CommandLine& line, const Target&
         "give the others to --with");
   }
   if (!sampled.empty()) options.event = sampled.front();
-  const auto take = [&](std::string_view option, uint32_t& number) {
-    number = static_cast<uint32_t>(line.count(option, {.most = UINT32_MAX}).value_or(number));
+  const auto take = [&](std::string_view option, Range range, uint32_t& number) {
+    number = static_cast<uint32_t>(line.count(option, range).value_or(number));
   };
-  take("depth", options.stacks.depth);
-  take("max-stacks", options.max_stacks);
+  take("depth", ranges::stack_depth, options.stacks.depth);
+  take("max-stacks", ranges::stacks, options.max_stacks);
   take_unwind_options(line, options.stacks);
   options.stacks.symbols.source_lines = line.has("lines");
   return options;

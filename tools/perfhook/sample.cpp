@@ -9,6 +9,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "ranges.hpp"
 #include "user_mode.hpp"
 
 namespace perfhook::cli {
@@ -87,7 +88,7 @@ class SampleCollector final : public Collector {
       : events_(sampled_group(line)),
         sampler_(open_sampler_as_permitted(events_, sampling_rate(line, events_.front()),
                                            {.target = target,
-                                            .ring_size = line.size("ring-size", {.most = 1U << 30}),
+                                            .ring_size = line.size("ring-size", ranges::ring_bytes),
                                             .time_ordered = true,
                                             .batch_wakeups = true},
                                            notes_)),

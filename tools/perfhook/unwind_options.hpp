@@ -3,6 +3,7 @@
 #include <perfhook/bpf/stack_reader.hpp>
 
 #include "frame/command_line.hpp"
+#include "ranges.hpp"
 
 // The options of every command that takes stacks.
 namespace perfhook::cli {
@@ -24,7 +25,7 @@ inline void take_unwind_options(const CommandLine& line, bpf::StackOptions& opti
   const auto method = line.text("unwind");
   if (method == "fp") options.unwind = bpf::Unwind::frame_pointers;
   if (method == "dwarf") options.unwind = bpf::Unwind::tables;
-  options.unwind_memory = line.size("unwind-memory");
+  options.unwind_memory = line.size("unwind-memory", ranges::unwind_bytes);
 }
 
 }  // namespace perfhook::cli

@@ -219,17 +219,8 @@ Target CommandLine::target(const std::optional<Target>& launched) const {
   return target;
 }
 
-Format CommandLine::format() const {
-  std::vector<Format> formats{{"text"}, {"json", {".json"}}, {"csv", {".csv"}}};
-  formats.insert(formats.end(), command_->formats.begin(), command_->formats.end());
-  const auto name = text("format");
-  const std::string path = text("output").value_or("");
-  const auto chosen = std::find_if(formats.begin(), formats.end(), [&](const Format& format) {
-    if (name) return format.name == *name;
-    return std::any_of(format.endings.begin(), format.endings.end(),
-                       [&](std::string_view ending) { return path.ends_with(ending); });
-  });
-  return chosen != formats.end() ? *chosen : formats.front();
+FormatChoice CommandLine::format_choice() const {
+  return choose_format(*command_, text("format"), text("output").value_or(""));
 }
 
 void CommandLine::set(std::string_view name, std::vector<std::string> values) {

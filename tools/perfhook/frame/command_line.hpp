@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "frame/command_spec.hpp"
+#include "frame/format_choice.hpp"
 #include "frame/quantity.hpp"
 
 namespace perfhook::cli {
@@ -42,7 +43,8 @@ class CommandLine {
   /// What the target options name. `launched` is the target of the command after `--`, if any.
   [[nodiscard]] Target target(const std::optional<Target>& launched = {}) const;
   /// From --format, else from the output file's ending, else text.
-  [[nodiscard]] Format format() const;
+  [[nodiscard]] FormatChoice format_choice() const;
+  [[nodiscard]] Format format() const { return format_choice().format; }
 
   /// Gives an option the values that the user did not, for a caller that drives a collector.
   void set(std::string_view name, std::vector<std::string> values);

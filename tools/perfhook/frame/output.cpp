@@ -36,6 +36,7 @@ Output::Output(const CommandLine& line)
                 "the " + std::string(format_.name) + " format is binary, and this is a terminal",
                 "name a file with --output");
   }
+  if (const auto note = line.format_choice().note) print_note(*note);
 }
 
 void Output::show_notes(const std::vector<std::string>& notes) {

@@ -65,8 +65,11 @@ uint64_t parse_quantity(std::string_view text, std::string_view what, const Nota
   return amount;
 }
 
-std::string describe_range(Range range) {
-  return "give from " + std::to_string(range.least) + " to " + std::to_string(range.most);
+// Without a bound of its own, the number meets one further on.
+std::string describe_range(Range range, std::string_view unit = {}) {
+  const std::string least = std::to_string(range.least);
+  if (range.most == Range{}.most) return "give at least " + least + ", in at most 18 digits";
+  return "give from " + least + " to " + std::to_string(range.most) + std::string(unit);
 }
 
 }  // namespace
@@ -93,7 +96,7 @@ uint64_t parse_size(std::string_view text, std::string_view what, Range range) {
                         {"G", gibi},
                         {"GiB", gibi}},
                        "write bytes, or a number and K, M or G, such as 256K"};
-  return parse_quantity(text, what, sizes, range, describe_range(range) + " bytes");
+  return parse_quantity(text, what, sizes, range, describe_range(range, " bytes"));
 }
 
 std::chrono::nanoseconds parse_duration(std::string_view text, std::string_view what) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ranges.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
 
@@ -54,7 +55,7 @@ struct MapOptions {
     for (const auto& [name, size] : unique_assignments(line, "map-size")) {
       if (find_map(maps, name).kind != MapKind::perf_event_array) continue;
       require(true, "--map-size", name, "");
-      perf_buffers[name].ring_size = parse_size(size, "--map-size " + name);
+      perf_buffers[name].ring_size = parse_size(size, "--map-size " + name, ranges::ring_bytes);
     }
   }
 

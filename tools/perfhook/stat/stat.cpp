@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "frame/collector.hpp"
 #include "frame/descriptor.hpp"
+#include "ranges.hpp"
 #include "stat/counts_view.hpp"
 
 namespace perfhook::cli {
@@ -68,7 +69,7 @@ class StatCollector final : public Collector {
     const std::vector<std::vector<Event>> groups = events_asked_for(line, target);
     bpf::AttributionOptions crediting{.target = target};
     for (const std::string& field : fields_) crediting.by.push_back(*bpf::find_task_field(field));
-    const std::optional<uint64_t> max_keys = line.count("max-keys");
+    const std::optional<uint64_t> max_keys = line.count("max-keys", ranges::keys);
     crediting.max_keys = max_keys.value_or(crediting.max_keys);
 
     if (std::any_of(fields_.begin(), fields_.end(), [](auto& field) { return field != "cpu"; })) {

@@ -12,6 +12,8 @@ option(PERFHOOK_INSTALL "Link shared libraries too, and install them all" ${PROJ
 option(PERFHOOK_UNITY "Compile each folder as one unit, which shortens a whole build" OFF)
 option(PERFHOOK_WERROR "Treat compiler warnings as errors" OFF)
 option(PERFHOOK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+cmake_dependent_option(PERFHOOK_FUZZ "Also instrument for libFuzzer, which needs clang"
+  OFF PERFHOOK_SANITIZE OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   cmake_dependent_option(BUILD_TESTING "Build the tests and examples" ON

@@ -89,7 +89,8 @@ TEST_F(Limits, WhatLiesPastThemIsRefused) {
       {"profile --max-stacks 4194305", "--max-stacks", "from 16 to 4194304"},
       {"profile --depth 1025", "--depth", "from 1 to 1024"},
       {"profile --unwind-memory 2G", "--unwind-memory", "from 16384 to 1073741824"},
-      {"run @streams --attach to_ring=rawtracepoint:task_rename --map-size table=134217729", "capacity", "from 1 to 134217728"},
+      {"run @streams --attach to_ring=rawtracepoint:task_rename --map-size table=134217729",
+       "capacity", "from 1 to 134217728"},
 
       {"sample -e {faults,cs} -c 9 --ring-size 1025M", "--ring-size", "to 1073741824"},
       {"run @run_probes --map-size ring=2G", "capacity", "to 1073741824"},
@@ -120,15 +121,16 @@ TEST_F(Limits, WhatLiesPastThemIsRefused) {
 TEST_F(Limits, EveryNumberIsRefusedIfNegativeOrOverflowing) {
   folder_.write("empty.json", R"({"collectors": []})");
   // Numbers within other syntax. Each line ends where its number goes, or has '#' there.
-  std::vector<std::string> lines{"run @streams --attach to_ring=rawtracepoint:task_rename --map-size=table=",
-                                 "run @run_probes --map-size=ring=",
-                                 "run @run_probes --map-size=buffer=",
-                                 "run @shapes --attach add_here=rawtracepoint:task_rename --set=step=",
-                                 "stat -e software/config=#/",
-                                 "profile -e cpu-clock/period=#/",
-                                 "profile -e cpu-clock/freq=#/",
-                                 "stat -e mem:",
-                                 "stat -e mem:0x1000/"};
+  std::vector<std::string> lines{
+      "run @streams --attach to_ring=rawtracepoint:task_rename --map-size=table=",
+      "run @run_probes --map-size=ring=",
+      "run @run_probes --map-size=buffer=",
+      "run @shapes --attach add_here=rawtracepoint:task_rename --set=step=",
+      "stat -e software/config=#/",
+      "profile -e cpu-clock/period=#/",
+      "profile -e cpu-clock/freq=#/",
+      "stat -e mem:",
+      "stat -e mem:0x1000/"};
   if (can_serve()) lines.emplace_back("serve --check --config @empty.json --listen=127.0.0.1:");
 
   const std::map<std::string_view, std::string> starts{{"run", "run @run_kit"},

@@ -3,6 +3,7 @@
 
 #include "attribution.h"
 #include "scope.bpf.h"
+#include "slice_counters.bpf.h"
 #include "task_key.bpf.h"
 
 #include <perfhook/sums.bpf.h>
@@ -12,22 +13,12 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-const volatile __u32 counters_in_use = 0;
-
 // Slices of which some count went to the next slice, or nowhere.
 __u64 skipped_slices = 0;
 
 PERFHOOK_SUMS(shares, struct perfhook_task_key, struct perfhook_slice, 1);
 
-// Both are indexed by CPU * PERFHOOK_MOST_COUNTERS + counter. The kit's counters take two maps
-// each, and a program may use only 64.
-struct {
-  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-  __uint(max_entries, 1);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(__u32));
-} counters SEC(".maps");
-
+// Indexed as `counters` is.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
   __uint(max_entries, 1);
@@ -86,7 +77,7 @@ static __always_inline void restore_ids(struct perfhook_task_key* key) {
 
 // Gives whether any counter rose.
 static __always_inline bool take_increases(struct perfhook_slice* slice) {
-  const __u32 first = bpf_get_smp_processor_id() * PERFHOOK_MOST_COUNTERS;
+  const __u32 first = counter_index(0);
   __u64 any = 0;
   for (__u32 i = 0; i < PERFHOOK_MOST_COUNTERS && i < counters_in_use; ++i) {
     const __u32 index = first + i;

@@ -4,8 +4,8 @@
 // stack pointer, so a call that never returns, or whose entry was not seen, disturbs no other.
 
 #include "latency.h"
-#include "attribution.h"
 #include "hit_key.bpf.h"
+#include "slice_counters.bpf.h"
 
 #include <bpf/bpf_tracing.h>
 #include <perfhook/histograms.bpf.h>
@@ -14,7 +14,6 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-const volatile __u32 counters_in_use = 0;
 // Two stack pointers further apart than this are on different stacks, such as an interrupt's.
 const volatile __u64 stack_reach = 0;
 
@@ -49,14 +48,6 @@ PERFHOOK_TABLE(calls, struct place, struct call, 1);
 PERFHOOK_HISTOGRAMS(times, struct perfhook_call_key, 1);
 PERFHOOK_SUMS(totals, struct perfhook_call_key, struct perfhook_call_counts, 1);
 
-// As in attribution.bpf.c.
-struct {
-  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
-  __uint(max_entries, 1);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(__u32));
-} counters SEC(".maps");
-
 static __always_inline struct call* call_at(__u64 task, __u64 level) {
   const struct place place = {task, level};
   return bpf_map_lookup_elem(&calls, &place);
@@ -78,8 +69,7 @@ static __always_inline void abandon_calls(struct call* thread, __u64 task, __u64
 
 // Without a branch, which would double the verifier's work for each counter.
 static __always_inline __u64 read_counter(__u32 counter, __u64* failures) {
-  const __u32 index = bpf_get_smp_processor_id() * PERFHOOK_MOST_COUNTERS + counter;
-  __u64 reading = bpf_perf_event_read(&counters, index);
+  __u64 reading = bpf_perf_event_read(&counters, counter_index(counter));
   asm volatile("" : "+r"(reading));
   *failures += reading >> 63;
   return reading;

@@ -7,7 +7,7 @@
 
 #include "kernel_types.h"
 
-#include <perfhook/task.bpf.h>
+#include <perfhook/detail/task.bpf.h>
 
 // Set before load to the inode number of /proc/self/ns/pid.
 const volatile __u32 perfhook_pid_namespace = PERFHOOK_INITIAL_PID_NAMESPACE;

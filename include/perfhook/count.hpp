@@ -5,6 +5,12 @@
 
 namespace perfhook {
 
+class Count;
+namespace detail {
+/// The same count, from a pinned counter that lost its place.
+[[nodiscard]] Count as_evicted(Count count) noexcept;
+}  // namespace detail
+
 /// What a counter saw. With more events than hardware counters the kernel lets them take turns, so
 /// a count is a raw value, the time that it covers, and an estimate for the whole.
 ///
@@ -18,8 +24,6 @@ class Count {
       : raw_(raw), enabled_ns_(enabled_ns), running_ns_(running_ns), estimate_(raw) {
     if (running_ns < enabled_ns) extrapolate();
   }
-  /// The same count, from a pinned counter that lost its place.
-  [[nodiscard]] Count as_evicted() const noexcept;
 
   /// The events seen while it was on a counter.
   uint64_t raw() const noexcept { return raw_; }
@@ -46,6 +50,7 @@ class Count {
   bool operator==(const Count&) const = default;
 
  private:
+  friend Count detail::as_evicted(Count count) noexcept;
   void extrapolate() noexcept;
 
   uint64_t raw_ = 0;

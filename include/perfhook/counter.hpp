@@ -9,11 +9,29 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 struct perf_event_attr;
 
 namespace perfhook {
+namespace detail {
+
+template <class Counters, class Work>
+auto measure(Counters& counters, Work&& work) {
+  counters.reset();
+  counters.enable();
+  try {
+    static_cast<void>(std::forward<Work>(work)());
+  } catch (...) {
+    counters.disable();
+    throw;
+  }
+  counters.disable();
+  return counters.read();
+}
+
+}  // namespace detail
 
 struct CounterOptions {
   Target target{};
@@ -58,16 +76,7 @@ class Counter {
   /// Resets, and counts while `work` runs. It ends disabled, even if `work` throws.
   template <class Work>
   Count measure(Work&& work) {
-    reset();
-    enable();
-    try {
-      static_cast<void>(std::forward<Work>(work)());
-    } catch (...) {
-      disable();
-      throw;
-    }
-    disable();
-    return read();
+    return detail::measure(*this, std::forward<Work>(work));
   }
 
   /// Reopens the CPUs that have come online, which loss() counts as cpu_gaps. The totals, filter,

@@ -8,16 +8,13 @@
 
 namespace perfhook {
 
+namespace detail {
+struct Access;
+}
+
 /// An event that has a name on this machine. Whether it can be counted shows when it is opened.
 class ListedEvent {
  public:
-  ListedEvent(std::string name, EventKind kind, std::string alias = {},
-              std::string description = {})
-      : name_(std::move(name)),
-        alias_(std::move(alias)),
-        description_(std::move(description)),
-        kind_(kind) {}
-
   /// For Event::parse(), which throws for the few that need a further term.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] EventKind kind() const noexcept { return kind_; }
@@ -27,6 +24,14 @@ class ListedEvent {
   [[nodiscard]] const std::string& description() const noexcept { return description_; }
 
  private:
+  friend struct detail::Access;
+  ListedEvent(std::string name, EventKind kind, std::string alias = {},
+              std::string description = {})
+      : name_(std::move(name)),
+        alias_(std::move(alias)),
+        description_(std::move(description)),
+        kind_(kind) {}
+
   std::string name_;
   std::string alias_;
   std::string description_;

@@ -31,16 +31,7 @@ class Group {
 
   template <class Work>
   std::vector<Count> measure(Work&& work) {
-    reset();
-    enable();
-    try {
-      static_cast<void>(std::forward<Work>(work)());
-    } catch (...) {
-      disable();
-      throw;
-    }
-    disable();
-    return read();
+    return detail::measure(*this, std::forward<Work>(work));
   }
 
   void refresh();

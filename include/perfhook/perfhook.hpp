@@ -15,7 +15,6 @@
 #include <perfhook/rate.hpp>
 #include <perfhook/record.hpp>
 #include <perfhook/sampler.hpp>
-#include <perfhook/suggest.hpp>
 #include <perfhook/target.hpp>
 #include <perfhook/text.hpp>
 #include <perfhook/tracepoint_format.hpp>

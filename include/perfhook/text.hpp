@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -14,14 +13,5 @@ namespace perfhook {
 /// valid_utf8() on one line, with control and text-direction characters spelt out as "\n", "\x1b"
 /// or "\u202e". Applying it twice changes nothing.
 [[nodiscard]] std::string printable(std::string_view text);
-
-/// 'text', printable and cut if long, for a message.
-[[nodiscard]] std::string quote(std::string_view text);
-
-/// Adds a JSON string, quotes included, which escapes all that printable() does.
-void append_json_string(std::string& out, std::string_view text);
-
-/// The terminal columns that printable text takes.
-[[nodiscard]] size_t display_width(std::string_view text);
 
 }  // namespace perfhook

@@ -1,4 +1,3 @@
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <cctype>
@@ -8,7 +7,7 @@
 
 #include "base/text.hpp"
 
-namespace perfhook {
+namespace perfhook::detail {
 namespace {
 
 bool alike(char a, char b) {
@@ -62,9 +61,9 @@ std::string suggest(std::string_view name, std::span<const std::string> known,
 
   std::vector<std::string> closest;
   for (const auto& [rank, candidate] : ranked) {
-    if (closest.size() < most) closest.push_back(detail::quote(candidate));
+    if (closest.size() < most) closest.push_back(quote(candidate));
   }
-  return "did you mean " + detail::join(closest, " or ") + "?";
+  return "did you mean " + join(closest, " or ") + "?";
 }
 
-}  // namespace perfhook
+}  // namespace perfhook::detail

@@ -27,7 +27,19 @@ std::string concat(const Parts&... parts) {
   return out;
 }
 
-using perfhook::quote;
+/// 'text', printable and cut if long, for a message.
+[[nodiscard]] std::string quote(std::string_view text);
+
+/// A hint for a misspelt name, "did you mean 'cycles' or 'bus-cycles'?", from the closest of
+/// `known`. Gives `otherwise` if none is close.
+[[nodiscard]] std::string suggest(std::string_view name, std::span<const std::string> known,
+                                  std::string_view otherwise = {});
+
+/// Adds a JSON string, quotes included, which escapes all that printable() does.
+void append_json_string(std::string& out, std::string_view text);
+
+/// The terminal columns that printable text takes.
+[[nodiscard]] size_t display_width(std::string_view text);
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
@@ -50,3 +62,11 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 }
 
 }  // namespace perfhook::detail
+
+// Each component has a `detail` of its own, from which these would take their full names.
+namespace perfhook {
+using detail::append_json_string;
+using detail::display_width;
+using detail::quote;
+using detail::suggest;
+}  // namespace perfhook

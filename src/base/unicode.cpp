@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <span>
 
+#include "base/text.hpp"
+
 namespace perfhook {
 namespace {
 
@@ -118,12 +120,12 @@ std::string printable(std::string_view text) {
   return out;
 }
 
-std::string quote(std::string_view text) {
+std::string detail::quote(std::string_view text) {
   constexpr size_t longest = 200;
   return "'" + printable(text.substr(0, longest)) + (text.size() > longest ? "...'" : "'");
 }
 
-void append_json_string(std::string& out, std::string_view text) {
+void detail::append_json_string(std::string& out, std::string_view text) {
   out += '"';
   while (!text.empty()) {
     const Character character = take_character(text);
@@ -137,7 +139,7 @@ void append_json_string(std::string& out, std::string_view text) {
   out += '"';
 }
 
-size_t display_width(std::string_view text) {
+size_t detail::display_width(std::string_view text) {
   size_t width = 0;
   while (!text.empty()) width += columns_of(take_character(text).code);
   return width;

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "event/generic.hpp"
 #include "event/pmu_event.hpp"
@@ -13,7 +14,8 @@ namespace perfhook {
 std::vector<ListedEvent> list_events() {
   std::vector<ListedEvent> listed;
   for (const detail::GenericEvent& event : detail::generic_events()) {
-    listed.emplace_back(event.name, event.kind, std::string(event.alias));
+    listed.push_back(
+        detail::Access::make<ListedEvent>(event.name, event.kind, std::string(event.alias)));
   }
   std::set<std::string> seen;
   for (const detail::Pmu& pmu : detail::PmuTree{}.all()) {
@@ -24,8 +26,8 @@ std::vector<ListedEvent> list_events() {
       const std::string name = detail::concat(owner, '/', event, '/');
       if (!seen.insert(name).second) continue;
       const std::string terms = sys::read_file(pmu.folder + "events/" + event).value_or("");
-      listed.emplace_back(name, detail::blank_event_of(pmu).kind, "",
-                          std::string(detail::trim(terms)));
+      listed.push_back(detail::Access::make<ListedEvent>(name, detail::blank_event_of(pmu).kind, "",
+                                                         std::string(detail::trim(terms))));
     }
   }
   return listed;
@@ -34,8 +36,9 @@ std::vector<ListedEvent> list_events() {
 std::vector<ListedEvent> list_vendor_events() {
   std::vector<ListedEvent> listed;
   for (detail::VendorEvent& event : detail::vendor_events()) {
-    listed.emplace_back(std::move(event.name), event.is_core ? EventKind::raw : EventKind::pmu, "",
-                        std::move(event.description));
+    listed.push_back(detail::Access::make<ListedEvent>(
+        std::move(event.name), event.is_core ? EventKind::raw : EventKind::pmu, "",
+        std::move(event.description)));
   }
   return listed;
 }

@@ -1,6 +1,5 @@
 #include "event/lookup.hpp"
 
-#include <perfhook/suggest.hpp>
 #include <perfhook/tracepoint_format.hpp>
 
 #include "base/text.hpp"

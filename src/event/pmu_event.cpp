@@ -1,7 +1,5 @@
 #include "event/pmu_event.hpp"
 
-#include <perfhook/suggest.hpp>
-
 #include <linux/perf_event.h>
 #include <strings.h>
 

@@ -1,5 +1,4 @@
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 #include <perfhook/tracepoint_format.hpp>
 
 #include <fnmatch.h>

@@ -3,7 +3,6 @@
 #if __has_include(<perfmon/pfmlib_perf_event.h>)
 
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <dlfcn.h>
 #include <linux/perf_event.h>

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "profile/call_paths.hpp"
 #include "profile/sampling.hpp"
@@ -128,9 +129,7 @@ Profiler& Profiler::operator=(Profiler&& other) noexcept = default;
 Profiler::~Profiler() = default;
 
 Profiler::Impl& Profiler::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this Profiler has been moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl_, "Profiler");
 }
 
 void Profiler::poll(std::chrono::milliseconds timeout) {
@@ -155,7 +154,7 @@ void Profiler::stop() {
   self.take_the_rest();
 }
 
-Profile Profiler::read() {
+Profile Profiler::drain() {
   Impl& self = impl();
   const auto now = std::chrono::steady_clock::now();
   const auto end = self.stop_time.value_or(now);
@@ -182,7 +181,7 @@ const Event& Profiler::event() const { return impl().sampling.event(); }
 
 uint64_t Profiler::samples() const { return impl().samples_taken.get(); }
 
-Loss Profiler::loss() {
+Loss Profiler::loss() const {
   Impl& self = impl();
   Loss loss = self.object.loss();
   loss += self.sampling.loss();

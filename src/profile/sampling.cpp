@@ -8,7 +8,9 @@
 #include <set>
 
 #include "../../bpf/profile.h"
+#include "base/handle.hpp"
 #include "base/text.hpp"
+#include "bpf/attach/attachment_impl.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "perf/attr.hpp"
 #include "sys/file.hpp"
@@ -106,8 +108,7 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
 
 Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     : event_(options.event.value_or(events::cycles())),
-      rate_(choose_profile_rate(options, notes_)),
-      has_members_(!options.with.empty()) {
+      rate_(choose_profile_rate(options, notes_)) {
   try {
     attach_to_event(object, options);
   } catch (const Error& error) {
@@ -117,7 +118,7 @@ Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     notes_.push_back(concat("Sampling cpu-clock, as this machine cannot sample cycles",
                             rate_.is_frequency() ? "." : "; the period is in nanoseconds."));
   }
-  if (has_members_) attach_to_switches(object, options.target);
+  if (!options.with.empty()) attach_to_switches(object, options.target);
 }
 
 void Sampling::attach_to_event(const bpf::Object& object, const ProfilerOptions& options) {
@@ -146,6 +147,7 @@ void Sampling::attach_to_switches(const bpf::Object& object, const Target& targe
   };
   attach("sched_switch", "carry_slice", counts_others ? target : all);
   if (!counts_others) return;
+  perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;
   attach("sched_switch", "drop_slice", all);
   // An exec renames its task, which keeps what came before out of a launched command's totals.
   if (!target.starts_at_exec()) return;
@@ -170,11 +172,7 @@ Loss Sampling::loss() {
 
 std::vector<std::string> Sampling::notes() const {
   std::vector<std::string> notes = notes_;
-  for (std::string& note : attachments_.front().notes()) {
-    // It warns of other tasks' work in the members' counts, which is taken out here.
-    if (has_members_ && note.starts_with("The events count on each CPU")) continue;
-    notes.push_back(std::move(note));
-  }
+  for (std::string& note : attachments_.front().notes()) notes.push_back(std::move(note));
   return notes;
 }
 

@@ -33,7 +33,6 @@ class Sampling {
   std::vector<std::string> notes_;
   Event event_;
   Rate rate_;
-  bool has_members_;
   /// The sampled event's comes first.
   std::vector<bpf::Attachment> attachments_;
 };

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 
 namespace perfhook::symbols::detail {

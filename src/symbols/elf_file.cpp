@@ -1,4 +1,3 @@
-#include <perfhook/suggest.hpp>
 #include <perfhook/symbols/elf_file.hpp>
 
 #include <fnmatch.h>
@@ -8,6 +7,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/text.hpp"
 #include "symbols/debug_file.hpp"
 #include "symbols/find_binary.hpp"
 #include "symbols/function_search.hpp"
@@ -119,7 +119,7 @@ struct ElfFile::Impl {
   mutable std::vector<std::string> notes;
 };
 
-ElfFile ElfFile::open(const std::string& name, const ElfOptions& options) {
+ElfFile ElfFile::open(const std::string& name, const ElfFileOptions& options) {
   const auto load = [&](const std::string& wanted) {
     return std::make_unique<Impl>(detail::find_binary(wanted, options.pid),
                                   options.debug_directories);

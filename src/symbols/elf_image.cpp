@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 
 namespace perfhook::symbols::detail {

@@ -1,7 +1,5 @@
 #include "symbols/find_binary.hpp"
 
-#include <perfhook/suggest.hpp>
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 #include "symbols/proc_maps.hpp"
 #include "sys/failure.hpp"

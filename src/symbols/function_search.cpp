@@ -1,12 +1,11 @@
 #include "symbols/function_search.hpp"
 
-#include <perfhook/suggest.hpp>
-
 #include <algorithm>
 #include <cctype>
 #include <map>
 #include <set>
 
+#include "base/text.hpp"
 #include "symbols/debug_file.hpp"
 #include "symbols/find_binary.hpp"
 #include "symbols/names.hpp"

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <map>
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"

@@ -1,5 +1,6 @@
 #include "symbols/object_file.hpp"
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 
 namespace perfhook::symbols::detail {

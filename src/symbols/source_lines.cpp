@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "symbols/names.hpp"
 
 // libdw's own lookups by address need .debug_aranges, which clang leaves out, and miss functions

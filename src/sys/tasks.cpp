@@ -62,6 +62,10 @@ std::optional<int> process_of(int tid) {
   return std::nullopt;
 }
 
+std::vector<int> all_processes() { return numbered_entries("/proc"); }
+
+int parent_of(int pid) { return lineage_of(pid).value_or(Lineage{}).parent; }
+
 std::vector<int> threads_of(int pid) { return numbered_entries(concat("/proc/", pid, "/task")); }
 
 ProcessTree::ProcessTree(int root, bool only_root) : root_(root), only_root_(only_root) {
@@ -93,7 +97,7 @@ std::vector<Task> ProcessTree::scan() {
   std::multimap<int, std::pair<int, uint64_t>> children;
   std::vector<int> members;
   const bool only_root = std::exchange(only_root_, false);
-  for (const int pid : only_root ? std::vector{root_} : numbered_entries("/proc")) {
+  for (const int pid : only_root ? std::vector{root_} : all_processes()) {
     const auto lineage = lineage_of(pid);
     if (!lineage) continue;
     const auto known = start_times_.find(pid);

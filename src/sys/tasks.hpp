@@ -24,6 +24,12 @@ bool proc_shows_our_pid_namespace();
 /// The process that a thread belongs to; empty if there is no such thread.
 std::optional<int> process_of(int tid);
 
+/// Sorted.
+std::vector<int> all_processes();
+
+/// 0 if the process has gone, or its parent is outside this namespace.
+int parent_of(int pid);
+
 /// Sorted, and empty if the process has gone.
 std::vector<int> threads_of(int pid);
 

@@ -129,8 +129,11 @@ TEST(KitLive, HistogramEdgesAreInclusiveAndZeroHasABucket) {
                                           {993, 1024, 1},
                                           {1025, 1088, 1},
                                           {(31ULL << 59) + 1, UINT64_MAX, 1}}));
-  EXPECT_EQ(histogram.count_up_to(1024), 9U);
-  EXPECT_EQ(histogram.count_up_to(UINT64_MAX), histogram.count());
+  uint64_t up_to_1024 = 0;
+  for (const auto& bucket : histogram.buckets()) {
+    if (bucket.highest <= 1024) up_to_1024 += bucket.count;
+  }
+  EXPECT_EQ(up_to_1024, 9U);
   EXPECT_EQ(histogram.max(), UINT64_MAX);
   EXPECT_EQ(histogram.powers_of_two().size(), 66U);
   EXPECT_EQ(histogram_of({2, 8, 5}).to_value().to_string(),

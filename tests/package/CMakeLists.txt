@@ -4,7 +4,7 @@ if(NOT PERFHOOK_INSTALL OR NOT PERFHOOK_BUILD_TOOL OR PERFHOOK_SANITIZE OR CMAKE
   return()
 endif()
 
-# The tool and the examples use public headers alone, so they link only if the exports are complete.
+# The tool and the examples link to these only if the exports are complete.
 get_property(shared_libraries GLOBAL PROPERTY PERFHOOK_COMPONENTS)
 list(TRANSFORM shared_libraries REPLACE ".+" "perfhook::\\0_shared")
 get_directory_property(examples DIRECTORY ${PROJECT_SOURCE_DIR}/examples SUBDIRECTORIES)
@@ -14,7 +14,14 @@ foreach(program IN LISTS examples ITEMS perfhook_tool)
   target_link_libraries(shared_${program} PRIVATE ${shared_libraries})
   set_target_properties(shared_${program} PROPERTIES LINKER_LANGUAGE CXX)
 endforeach()
-target_sources(shared_perfhook_tool PRIVATE $<TARGET_OBJECTS:perfhook_cli>)
+
+# The internals that the tool shares with the libraries. It fails to link if it uses any other.
+set(shared_internals
+  base/suggest.cpp base/text.cpp base/unicode.cpp sys/failure.cpp sys/fd.cpp sys/file.cpp sys/tasks.cpp)
+list(TRANSFORM shared_internals PREPEND ${PROJECT_SOURCE_DIR}/src/)
+target_sources(shared_perfhook_tool PRIVATE $<TARGET_OBJECTS:perfhook_cli> ${shared_internals})
+target_include_directories(shared_perfhook_tool PRIVATE ${PROJECT_SOURCE_DIR}/src)
+perfhook_set_defaults(shared_perfhook_tool)
 
 function(perfhook_add_package_test name)
   add_test(NAME package.${name}

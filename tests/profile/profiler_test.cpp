@@ -40,7 +40,7 @@ Profile profile_of(const Arguments& arguments, ProfilerOptions options) {
   options.target = command.target();
   Profiler profiler{options};
   follow_to_the_end(command, profiler);
-  return profiler.read();
+  return profiler.drain();
 }
 
 // "[cut];main;work;"
@@ -104,7 +104,7 @@ TEST(ProfilerLive, WeightsAddUpToTheCyclesWhileThePeriodVaries) {
   Profiler profiler{{.target = command.target(), .rate = Rate::frequency(199)}};
   follow_to_the_end(command, profiler);
   const auto counted = static_cast<double>(cycles.read().raw());
-  EXPECT_NEAR(static_cast<double>(total_in(profiler.read()).weight), counted, counted * 0.1);
+  EXPECT_NEAR(static_cast<double>(total_in(profiler.drain()).weight), counted, counted * 0.1);
 }
 
 TEST(ProfilerLive, OnlyTheDefaultEventGivesWayToTheClock) {
@@ -156,7 +156,7 @@ TEST(ProfilerLive, ProcessesThatEndedUnwatchedKeepTheirNames) {
   command.start();
   ASSERT_EQ(command.wait(), 0);
   profiler.stop();
-  EXPECT_EQ(total_in(profiler.read(), "main;descend;descend;fault_one_page;").samples, 5U);
+  EXPECT_EQ(total_in(profiler.drain(), "main;descend;descend;fault_one_page;").samples, 5U);
 }
 
 TEST(ProfilerLive, ReadsAddUpAndAStackOutlastsThem) {
@@ -169,14 +169,14 @@ TEST(ProfilerLive, ReadsAddUpAndAStackOutlastsThem) {
   for (int round = 0; round < 5; ++round) {
     process.resume();
     process.read_line();
-    const Profile profile = profiler.read();
+    const Profile profile = profiler.drain();
     samples += total_in(profile).samples;
     EXPECT_GE(total_in(profile, "Script::").samples, 100U);
     EXPECT_EQ(profile.loss.stack_lost(), 0U);
   }
   profiler.stop();
-  EXPECT_EQ(samples + total_in(profiler.read()).samples, profiler.samples());
-  EXPECT_TRUE(profiler.read().stacks.empty());
+  EXPECT_EQ(samples + total_in(profiler.drain()).samples, profiler.samples());
+  EXPECT_TRUE(profiler.drain().stacks.empty());
 }
 
 TEST(ProfilerLive, ACgroupAndTheWholeSystemHaveNames) {
@@ -191,7 +191,7 @@ TEST(ProfilerLive, ACgroupAndTheWholeSystemHaveNames) {
     Profiler profiler{options};
     ASSERT_EQ(test::run(call_paths({"deep", "1"})).status, 0);
     follow_to_the_end(command, profiler);
-    EXPECT_EQ(total_in(profiler.read(), "main;descend;fault_one_page;").samples,
+    EXPECT_EQ(total_in(profiler.drain(), "main;descend;fault_one_page;").samples,
               target == Target::system() ? 2U : 1U);
   }
 }
@@ -203,7 +203,7 @@ void expect_with_to_match_a_counter(const Event& sampled, const Event& with) {
   Counter counter{with, {.target = command.target()}};
   Profiler profiler{{.target = command.target(), .event = sampled, .with = {with}}};
   follow_to_the_end(command, profiler);
-  const Profile profile = profiler.read();
+  const Profile profile = profiler.drain();
   const auto counted = static_cast<double>(counter.read().raw());
   EXPECT_NEAR(static_cast<double>(total_in(profile).with.at(0)), counted, counted * 0.02);
   EXPECT_LT(static_cast<double>(total_in(profile, unsampled_mark).with.at(0)), counted * 0.9);
@@ -252,7 +252,7 @@ TEST(ProfilerLive, AKernelThreadHasNoUserHalfAndThatIsNoLoss) {
   // The CPU's migration thread moves a running task away.
   ASSERT_EQ(test::run(test::workload("pin 0 pin 1 pin 0")).status, 0);
   profiler.stop();
-  const Profile profile = profiler.read();
+  const Profile profile = profiler.drain();
   uint64_t samples = 0;
   for (const Stack& stack : profile.stacks) {
     if (!stack.comm.starts_with("migration/")) continue;

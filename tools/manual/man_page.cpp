@@ -29,7 +29,7 @@ std::string option_entries(const std::vector<cli::Option>& options) {
 std::string command_section(const cli::CommandSpec& command) {
   std::string out = ".SS " + roff(cli::synopsis(command));
   const auto about = command.description.empty() ? command.summary : command.description;
-  for (const std::string& line : cli::split(about, '\n')) {
+  for (const std::string_view line : cli::split(about, '\n')) {
     out += line.empty() ? ".PP\n" : line.starts_with(' ') ? verbatim(line) : roff(line);
   }
   for (const cli::Positional& positional : command.positionals) {

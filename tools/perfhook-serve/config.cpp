@@ -4,14 +4,13 @@
 #include <sys/stat.h>
 #include <nlohmann/json.hpp>
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <cerrno>
 #include <set>
 
-#include "frame/descriptor.hpp"
 #include "report/text.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::serve {
 namespace {
@@ -226,7 +225,7 @@ Config parse_config(std::string_view text, const std::string& source) {
 }
 
 Config read_config(const std::string& path) {
-  const cli::Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  const sys::Fd file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) {
     const int errnum = errno;

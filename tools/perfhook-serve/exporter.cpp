@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "frame/console.hpp"
-#include "frame/descriptor.hpp"
 #include "frame/help.hpp"
 #include "frame/session.hpp"
 #include "frame/stop_signals.hpp"
@@ -14,6 +13,7 @@
 #include "http_server.hpp"
 #include "profile_endpoint.hpp"
 #include "served_collector.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::serve {
 namespace {
@@ -80,12 +80,12 @@ std::string metrics_page(const Deployment& deployment) {
 }
 
 // Call before any thread starts, since each inherits the mask.
-cli::Descriptor listen_for_hangups() {
+sys::Fd listen_for_hangups() {
   sigset_t hangup;
   sigemptyset(&hangup);
   sigaddset(&hangup, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
-  cli::Descriptor fd{signalfd(-1, &hangup, SFD_CLOEXEC | SFD_NONBLOCK)};
+  sys::Fd fd{signalfd(-1, &hangup, SFD_CLOEXEC | SFD_NONBLOCK)};
   if (!fd) throw Error(ErrorKind::failed, "cannot listen for SIGHUP", "raise 'ulimit -n'", errno);
   return fd;
 }
@@ -175,7 +175,7 @@ class Exporter {
 
   const std::string path_;
   const cli::StopSignals stop_;
-  const cli::Descriptor hangups_ = listen_for_hangups();
+  const sys::Fd hangups_ = listen_for_hangups();
   std::mutex mutex_;
   Deployment deployment_;
   ProfileEndpoint profiles_;

@@ -9,8 +9,9 @@
 #include <chrono>
 #include <thread>
 
-#include "frame/descriptor.hpp"
+#include "base/text.hpp"
 #include "frame/quantity.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::serve {
 namespace {
@@ -171,7 +172,7 @@ class HttpServer::Impl final : public httplib::Server {
   }
 
   bool process_and_close_socket(socket_t socket) override {
-    const cli::Descriptor owner{socket};
+    const sys::Fd owner{socket};
     client_socket = socket;
     BoundedStream stream{socket, closing_};
     bool closed = false;

@@ -1,5 +1,6 @@
 #include "served_collector.hpp"
 
+#include "base/text.hpp"
 #include "frame/console.hpp"
 
 namespace perfhook::serve {

@@ -1,6 +1,7 @@
 #include <perfhook/bpf/latency.hpp>
 #include <perfhook/error.hpp>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
 #include "ranges.hpp"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
 #include "ranges.hpp"
@@ -133,7 +134,7 @@ class ProfileCollector final : public Collector {
   void stop() override { profiler_.stop(); }
 
   std::vector<Table> read() override {
-    latest_ = profiler_.read();
+    latest_ = profiler_.drain();
     std::vector<Table> tables;
     if (gives_table_) tables.push_back(stacks_table(latest_));
     return tables;

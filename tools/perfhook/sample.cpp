@@ -7,6 +7,7 @@
 #include <functional>
 #include <set>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
 #include "ranges.hpp"

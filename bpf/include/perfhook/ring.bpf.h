@@ -4,7 +4,7 @@
 //     perfhook_send(opens, &event);
 #pragma once
 
-#include <perfhook/state.bpf.h>
+#include <perfhook/detail/updates.bpf.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 
@@ -27,16 +27,5 @@
 #define perfhook_reserve(name)                                           \
   ((__typeof__(name##__perfhook_ring.value->blank)*)perfhook_reserve_in( \
       &name##__perfhook_ring, &name, sizeof(name##__perfhook_ring.value->blank)))
-
-static __always_inline int perfhook_send_to(void* states, void* ring, const void* record,
-                                            const __u64 size) {
-  return bpf_ringbuf_output(ring, (void*)record, size, 0) == 0 ? 1 : perfhook_count_loss(states);
-}
-
-static __always_inline void* perfhook_reserve_in(void* states, void* ring, const __u64 size) {
-  void* record = bpf_ringbuf_reserve(ring, size, 0);
-  if (!record) perfhook_count_loss(states);
-  return record;
-}
 
 // NOLINTEND(bugprone-macro-parentheses)

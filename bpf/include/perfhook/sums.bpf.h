@@ -8,7 +8,7 @@
 //     perfhook_add(reads, &pid, {.calls = 1, .bytes = size});
 #pragma once
 
-#include <perfhook/state.bpf.h>
+#include <perfhook/detail/updates.bpf.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 
@@ -27,20 +27,5 @@
                        PERFHOOK_SIZED_LIKE(*name.key, key_pointer), &perfhook_amounts, \
                        sizeof perfhook_amounts / sizeof(__u64));                       \
   })
-
-static __always_inline int perfhook_add_words(void* states, void* hash, void* spare_slot,
-                                              const void* key, const void* amounts,
-                                              const int words) {
-  struct perfhook_state* state = perfhook_state_at(states, 0);
-  if (!state) return 0;
-  __u64* sums = perfhook_live_entry(state, &hash, spare_slot, key, state + 1);
-  if (!sums) return perfhook_count_loss(states);
-  typedef __u64 __attribute__((may_alias)) any_word;
-  for (int i = 0; i < words; ++i) {
-    const __u64 amount = ((const any_word*)amounts)[i];
-    if (amount) perfhook_atomic_add(&sums[i], amount);
-  }
-  return 1;
-}
 
 // NOLINTEND(bugprone-macro-parentheses)

@@ -5,7 +5,7 @@
 //     perfhook_store(started, &tid, &now);
 #pragma once
 
-#include <perfhook/state.bpf.h>
+#include <perfhook/detail/updates.bpf.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 
@@ -22,18 +22,5 @@
 #define perfhook_entry(name, key_pointer)                                    \
   ((__typeof__(name.value))perfhook_entry_in(&name##__perfhook_table, &name, \
                                              PERFHOOK_SIZED_LIKE(*name.key, key_pointer)))
-
-static __always_inline int perfhook_store_in(void* states, void* hash, const void* key,
-                                             const void* value) {
-  const int error = bpf_map_update_elem(hash, key, value, BPF_ANY);
-  return error ? perfhook_count_loss(states) : 1;
-}
-
-static __always_inline void* perfhook_entry_in(void* states, void* hash, const void* key) {
-  struct perfhook_state* state = perfhook_state_at(states, 0);
-  void* entry = state ? perfhook_find_or_insert(hash, key, state + 1) : 0;
-  if (!entry) perfhook_count_loss(states);
-  return entry;
-}
 
 // NOLINTEND(bugprone-macro-parentheses)

@@ -13,8 +13,7 @@ namespace perfhook::bpf {
 ///
 ///     auto hits = object.sums<uint32_t>("hits");
 ///     for (const auto& [pid, count] : hits.drain()) use(pid, count);
-template <Plain K, class V>
-requires Plain<V> || std::same_as<V, Histogram>
+template <Plain K, detail::Gathered V>
 class Aggregate {
  public:
   using Entries = std::vector<std::pair<K, V>>;

@@ -7,6 +7,10 @@
 #include <string>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::bpf {
 
 /// A handler that is attached to an event or probe, until this is destroyed. Every builder gives
@@ -28,9 +32,9 @@ class [[nodiscard]] Attachment {
   void refresh();
 
   /// Everything lost so far: hook_loss() plus Object::loss().
-  Loss loss();
+  Loss loss() const;  // NOLINT(*-nodiscard)
   /// What was lost before the handler ran. Add up these for attachments that share an Object.
-  [[nodiscard]] Loss hook_loss();
+  [[nodiscard]] Loss hook_loss() const;
   /// Remarks for the user on how the request was carried out.
   [[nodiscard]] std::vector<std::string> notes() const;
   /// Whether the gate program enforces the scope, rather than the perf events themselves.
@@ -40,6 +44,7 @@ class [[nodiscard]] Attachment {
   [[nodiscard]] std::vector<int> fds() const;
 
  private:
+  friend struct perfhook::detail::Access;
   friend class PerfEvent;
   std::unique_ptr<Impl> impl_;
 };

@@ -11,6 +11,10 @@
 #include <string>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::bpf {
 
 struct AttributionOptions {
@@ -24,14 +28,15 @@ struct AttributionOptions {
 /// What the tasks with one key were credited with.
 class Share {
  public:
-  Share(Value key, std::vector<Count> counts) : key_(std::move(key)), counts_(std::move(counts)) {}
-
   /// A record with a field for each of AttributionOptions::by.
   [[nodiscard]] const Value& key() const noexcept { return key_; }
   /// One for each event, group after group. enabled_ns() is the time that those tasks ran.
   [[nodiscard]] const std::vector<Count>& counts() const noexcept { return counts_; }
 
  private:
+  friend struct perfhook::detail::Access;
+  Share(Value key, std::vector<Count> counts) : key_(std::move(key)), counts_(std::move(counts)) {}
+
   Value key_;
   std::vector<Count> counts_;
 };

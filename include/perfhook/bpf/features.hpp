@@ -5,17 +5,15 @@
 #include <utility>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::bpf {
 
 /// Whether the calling process can use one feature of this machine.
 class Feature {
  public:
-  Feature(std::string name, std::optional<bool> available, std::string detail, std::string fix = {})
-      : name_(std::move(name)),
-        detail_(std::move(detail)),
-        fix_(std::move(fix)),
-        available_(available) {}
-
   /// As docs/events.md lists them: "kprobes", "hardware_pmu". More may be added.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// Empty where the trial could not tell, mostly because another feature is missing.
@@ -26,6 +24,13 @@ class Feature {
   [[nodiscard]] const std::string& fix() const noexcept { return fix_; }
 
  private:
+  friend struct perfhook::detail::Access;
+  Feature(std::string name, std::optional<bool> available, std::string detail, std::string fix = {})
+      : name_(std::move(name)),
+        detail_(std::move(detail)),
+        fix_(std::move(fix)),
+        available_(available) {}
+
   std::string name_;
   std::string detail_;
   std::string fix_;

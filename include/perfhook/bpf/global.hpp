@@ -23,9 +23,12 @@ class RawGlobal {
   /// Both throw if the size is wrong, and set() for a constant.
   void get(std::span<std::byte> bytes) const;
   void set(std::span<const std::byte> bytes) const;
-  void require_size(size_t size) const;
 
  private:
+  template <Plain T>
+  friend class Global;
+  void require_size(size_t size) const;
+
   std::shared_ptr<const Impl> impl_;
 };
 

@@ -40,8 +40,6 @@ class Histogram {
   /// Coarser, for drawing: 0, 1, 2, 3 to 4, 5 to 8 and so on, from the first that holds a value to
   /// the last, with the empty ones between them.
   [[nodiscard]] std::vector<Bucket> powers_of_two() const;
-  /// How many values are at most `edge`. Exact where a bucket ends, as at each power of two.
-  [[nodiscard]] uint64_t count_up_to(uint64_t edge) const noexcept;
 
   /// `{count, sum, p50, p90, p99, max, buckets: [{le, count}]}`, with powers_of_two() as buckets.
   [[nodiscard]] Value to_value() const;

@@ -15,11 +15,11 @@ namespace perfhook::bpf {
 struct HitCountOptions {
   Target target = Target::system();
   /// A TaskField's name, "arg0", "retval", "stack" or a tracepoint's field: see docs/one-liners.md.
-  std::vector<std::string> by;
+  std::vector<std::string> by{};
   /// The most keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
   uint64_t max_keys = 131'072;
   /// For the key "stack", whose value is a list of names from the root down.
-  StackOptions stacks;
+  StackOptions stacks{};
 };
 
 /// Counts the hits of a hook by key, with a built-in handler. It starts at once. Use it from one
@@ -50,7 +50,7 @@ class HitCount {
   void refresh();
 
   /// Since it was made. map_full counts the hits whose key found no room.
-  [[nodiscard]] Loss loss();
+  [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:

@@ -12,16 +12,20 @@
 #include <string>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::bpf {
 
 struct LatencyOptions {
   /// Decides at a call's entry whether it is measured.
   Target target = Target::system();
   /// As HitCountOptions::by. All but "retval" are as they were at the entry.
-  std::vector<std::string> by;
+  std::vector<std::string> by{};
   /// Events to count inside the calls, as Event::parse_groups() gives them. Events, plus groups
   /// that hold a hardware event, may number 15.
-  std::vector<std::vector<Event>> with;
+  std::vector<std::vector<Event>> with{};
   /// Room for so many keys between two drains, up to 4,194,304. Each takes about 5 KB in the
   /// kernel.
   uint64_t max_keys = 4096;
@@ -30,9 +34,6 @@ struct LatencyOptions {
 /// The calls with one key that have returned.
 class Calls {
  public:
-  Calls(Value key, Histogram times, std::vector<Count> counts)
-      : key_(std::move(key)), times_(std::move(times)), counts_(std::move(counts)) {}
-
   /// A record with a field for each of LatencyOptions::by.
   [[nodiscard]] const Value& key() const noexcept { return key_; }
   /// Nanoseconds from entry to return, sleeps and inner calls included.
@@ -42,6 +43,10 @@ class Calls {
   [[nodiscard]] const std::vector<Count>& counts() const noexcept { return counts_; }
 
  private:
+  friend struct perfhook::detail::Access;
+  Calls(Value key, Histogram times, std::vector<Count> counts)
+      : key_(std::move(key)), times_(std::move(times)), counts_(std::move(counts)) {}
+
   Value key_;
   Histogram times_;
   std::vector<Count> counts_;
@@ -73,7 +78,7 @@ class Latency {
 
   /// Since it was made. map_full counts the calls that found no room, and handler_skipped those
   /// whose entry, return or counters were missed.
-  [[nodiscard]] Loss loss();
+  [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:

@@ -34,9 +34,6 @@ class PerCpu {
   using Sum = std::conditional_t<std::signed_integral<V>, int64_t,
                                  std::conditional_t<std::unsigned_integral<V>, uint64_t, V>>;
 
-  PerCpu(std::shared_ptr<const detail::PerCpuBlock> block, size_t offset) noexcept
-      : block_(std::move(block)), offset_(offset) {}
-
   /// Every possible CPU, online or not.
   [[nodiscard]] const CpuSet& cpus() const noexcept { return block_->cpus; }
 
@@ -54,6 +51,11 @@ class PerCpu {
   }
 
  private:
+  template <Plain Key, Plain Each>
+  friend class PerCpuMap;
+  PerCpu(std::shared_ptr<const detail::PerCpuBlock> block, size_t offset) noexcept
+      : block_(std::move(block)), offset_(offset) {}
+
   [[nodiscard]] V slot(size_t index) const noexcept {
     return detail::read_plain<V>(block_->bytes.data() + offset_ +
                                  index * detail::per_cpu_stride(sizeof(V)));

@@ -1,19 +1,28 @@
 #pragma once
 
 #include <perfhook/bpf/histogram.hpp>
+#include <perfhook/bpf/plain.hpp>
 #include <perfhook/bpf/type.hpp>
 #include <perfhook/loss.hpp>
 
+#include <concepts>
 #include <memory>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::bpf {
 namespace detail {
 class TallyBuilder;
-}
+
+template <class V>
+concept Gathered = Plain<V> || std::same_as<V, Histogram>;
+}  // namespace detail
 
 /// Which macro of <perfhook/kit.bpf.h> declared it. More kinds may be added.
 enum class AggregateKind { sums, histograms, counter, ring, table };
@@ -81,10 +90,13 @@ class RawAggregate {
   /// not read a counter, and else map_full.
   [[nodiscard]] Loss loss() const;
 
+ private:
+  friend struct perfhook::detail::Access;
+  template <Plain K, detail::Gathered V>
+  friend class Aggregate;
   /// Throws unless it is of this kind, with these sizes.
   void require_shape(AggregateKind kind, size_t key_size, size_t value_size) const;
 
- private:
   std::shared_ptr<Impl> impl_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <perfhook/bpf/plain.hpp>
 #include <perfhook/bpf/type.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/cpu_set.hpp>
@@ -78,10 +79,14 @@ class RawMap {
   /// Every entry, decoded and sorted by key. Keys that decode alike are merged.
   [[nodiscard]] std::vector<Row> rows(CpuValues cpu_values = CpuValues::summed) const;
 
+ private:
+  template <Plain K, Plain V>
+  friend class Map;
+  template <Plain K, Plain V>
+  friend class PerCpuMap;
   /// Throws unless the map has entries of this shape. `padded_key` asks for BTF on the key.
   void require_shape(size_t key_size, size_t value_size, bool per_cpu, bool padded_key) const;
 
- private:
   std::shared_ptr<const Impl> impl_;
 };
 

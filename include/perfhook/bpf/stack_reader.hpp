@@ -54,11 +54,11 @@ enum class Unwind {
 struct StackOptions {
   /// The most user frames in a stack, from 1 to 1,024. Up to 127 kernel frames come on top.
   uint32_t depth = 512;
-  symbols::SymbolizerOptions symbols;
+  symbols::SymbolizerOptions symbols{};
   Unwind unwind = Unwind::automatic;
   /// Bytes of kernel memory for unwind tables, from 16 KiB to 1 GiB. The default is 16 MiB, and
   /// more than that needs StackReader::prepare().
-  std::optional<size_t> unwind_memory;
+  std::optional<size_t> unwind_memory{};
 };
 
 /// The reader of <perfhook/stacks.bpf.h>. It follows the target's mappings, so that names outlive

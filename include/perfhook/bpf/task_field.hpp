@@ -14,7 +14,6 @@ enum class TaskField {
   cgroup,  ///< Its path below the cgroup v2 mount; null if that cannot be had.
 };
 
-[[nodiscard]] std::string_view name_of(TaskField field) noexcept;
 /// Empty unless `name` is one of the five above.
 [[nodiscard]] std::optional<TaskField> find_task_field(std::string_view name) noexcept;
 

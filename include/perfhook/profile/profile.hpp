@@ -14,14 +14,14 @@ namespace perfhook::profile {
 /// One call in a stack. Its texts may hold any bytes: each format makes them safe.
 struct Frame {
   /// The function, or what stands in for it, such as "libc.so.6+0x2724a".
-  std::string name;
+  std::string name{};
   bool kernel = false;
   /// The program, library or kernel module. Empty if unknown.
-  std::string file;
+  std::string file{};
   /// Of the instruction: its offset in `file`, or else its address in memory.
-  std::optional<uint64_t> address;
+  std::optional<uint64_t> address{};
   /// Empty, and 0, if unknown or not asked for.
-  std::string source_file;
+  std::string source_file{};
   uint32_t line = 0;
   /// Whether the compiler merged this call into the frame before it, which is its caller.
   bool inlined = false;
@@ -32,38 +32,43 @@ struct Frame {
 /// What was sampled in one call path. A path may appear in several; the formats add them up.
 struct Stack {
   /// The thread's name.
-  std::string comm;
+  std::string comm{};
   /// Positions in Profile::frames, root first: user frames, then kernel ones.
-  std::vector<uint32_t> frames;
+  std::vector<uint32_t> frames{};
   /// Whether frames are missing at the root. The formats show a frame named cut_mark there.
   bool cut = false;
   uint64_t samples = 0;
   /// The sum of the samples' periods.
   uint64_t weight = 0;
   /// The total of each of Profile::with_events.
-  std::vector<uint64_t> with;
+  std::vector<uint64_t> with{};
 };
 
+/// What the formats show at the root of a stack that is cut.
 inline constexpr const char* cut_mark = "[cut]";
+/// The one frame of a sample whose stack was lost.
+inline constexpr const char* lost_mark = "[lost]";
+/// The one frame under which a Profile has what `with` events rose after a thread's last sample.
+inline constexpr const char* unsampled_mark = "[not sampled]";
 
 /// Plain data, which a Profiler fills and the functions of formats.hpp write out.
 struct Profile {
   /// The sampled event, as it was written.
-  std::string event;
+  std::string event{};
   /// Whether weights are nanoseconds, as for cpu-clock and task-clock, rather than events.
   bool weight_is_time = false;
-  std::optional<Rate> rate;
+  std::optional<Rate> rate{};
   /// The counters read beside each sample.
-  std::vector<std::string> with_events;
-  std::chrono::system_clock::time_point start;
+  std::vector<std::string> with_events{};
+  std::chrono::system_clock::time_point start{};
   std::chrono::nanoseconds duration{};
 
   /// Shared by the stacks, so that a deep profile stays small.
-  std::vector<Frame> frames;
-  std::vector<Stack> stacks;
+  std::vector<Frame> frames{};
+  std::vector<Stack> stacks{};
 
-  Loss loss;
-  std::vector<std::string> notes;
+  Loss loss{};
+  std::vector<std::string> notes{};
 };
 
 }  // namespace perfhook::profile

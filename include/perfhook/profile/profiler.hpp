@@ -13,20 +13,16 @@
 
 namespace perfhook::profile {
 
-/// The one frame of a sample whose stack was lost.
-inline constexpr const char* lost_mark = "[lost]";
-/// The one frame under which a Profile has what `with` events rose after a thread's last sample.
-inline constexpr const char* unsampled_mark = "[not sampled]";
-
 struct ProfilerOptions {
-  Target target;
+  /// The default is the calling thread.
+  Target target{};
   /// The default is cycles, or cpu-clock with a note where there is no PMU.
-  std::optional<Event> event;
+  std::optional<Event> event{};
   /// The default is the event's own term, or else 999 Hz, or every hit of a tracepoint.
-  std::optional<Rate> rate;
+  std::optional<Rate> rate{};
   /// Up to 8 events. A sample gets what each rose in its thread since that thread's last sample.
-  std::vector<Event> with;
-  bpf::StackOptions stacks;
+  std::vector<Event> with{};
+  bpf::StackOptions stacks{};
   /// Room in the kernel for different stacks. poll() empties it when it is a quarter full.
   uint32_t max_stacks = 32'768;
 };
@@ -37,7 +33,7 @@ struct ProfilerOptions {
 ///     Profiler profiler{{.target = Target::process(pid)}};
 ///     while (running) profiler.poll(100ms);
 ///     profiler.stop();
-///     std::string svg = to_flame_graph(profiler.read());
+///     std::string svg = to_flame_graph(profiler.drain());
 class Profiler {
  public:
   explicit Profiler(const ProfilerOptions& options = {});
@@ -55,15 +51,15 @@ class Profiler {
   /// Ends the sampling for good.
   void stop();
 
-  /// What has been sampled, and lost, since the previous read(). Each sample is in exactly one.
+  /// What has been sampled, and lost, since the previous drain(). Each sample is in exactly one.
   /// Before stop(), it waits for running handlers, typically 5 to 30 ms.
-  [[nodiscard]] Profile read();
+  [[nodiscard]] Profile drain();
 
   /// The one that is sampled.
   [[nodiscard]] const Event& event() const;
   /// These three count from the start.
   [[nodiscard]] uint64_t samples() const;
-  [[nodiscard]] Loss loss();
+  [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:

@@ -61,7 +61,7 @@ class UsdtSite {
   std::optional<FileOffset> semaphore_;
 };
 
-struct ElfOptions {
+struct ElfFileOptions {
   /// Look among this process's files first, and read absolute paths below its root. 0 for none.
   pid_t pid = 0;
   /// Where separate debug files are kept, by build id or by path.
@@ -81,7 +81,7 @@ class ElfFile {
   /// sought in the files that `options.pid` has mapped, then in PATH and the library folders.
   /// "pthread", "dl" and "rt" give libc where glibc has moved their code there.
   /// Throws for a file that is missing, damaged, not a program or library, or only a debug file.
-  [[nodiscard]] static ElfFile open(const std::string& name, const ElfOptions& options = {});
+  [[nodiscard]] static ElfFile open(const std::string& name, const ElfFileOptions& options = {});
 
   ElfFile(ElfFile&&) noexcept;
   ElfFile& operator=(ElfFile&&) noexcept;

@@ -15,14 +15,14 @@ struct Mapping {
   /// Of `start` within the file.
   uint64_t offset = 0;
   /// As the kernel spells it: a path, perhaps ending in " (deleted)"; "[vdso]"; "//anon" or empty.
-  std::string path;
+  std::string path{};
   /// makedev(major, minor)
   dev_t device = 0;
   uint64_t inode = 0;
   /// Tells apart files that were given the same inode in turn. 0 if unknown.
   uint64_t inode_generation = 0;
   /// In lower-case hexadecimal. Empty if unknown.
-  std::string build_id;
+  std::string build_id{};
 };
 
 }  // namespace perfhook::symbols

@@ -1,5 +1,6 @@
 #include <perfhook/error.hpp>
 
+#include "base/handle.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/object/access.hpp"
 
@@ -7,9 +8,7 @@ namespace perfhook::bpf {
 namespace {
 
 Attachment::Impl& attached(const std::unique_ptr<Attachment::Impl>& impl) {
-  if (impl) return *impl;
-  throw Error(ErrorKind::invalid_argument, "this attachment has been moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl, "Attachment");
 }
 
 }  // namespace
@@ -35,9 +34,9 @@ void Attachment::set_rate(Rate rate) { attached(impl_).set_rate(rate); }
 
 void Attachment::refresh() { attached(impl_).refresh(); }
 
-Loss Attachment::loss() { return hook_loss() += attached(impl_).object.loss(); }
+Loss Attachment::loss() const { return hook_loss() += attached(impl_).object.loss(); }
 
-Loss Attachment::hook_loss() { return attached(impl_).hook_loss(); }
+Loss Attachment::hook_loss() const { return attached(impl_).hook_loss(); }
 
 std::vector<std::string> Attachment::notes() const { return attached(impl_).notes(); }
 

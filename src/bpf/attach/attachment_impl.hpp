@@ -25,6 +25,9 @@ struct Attachment::Impl {
   [[nodiscard]] virtual std::vector<int> fds() const = 0;
 
   Object object;
+  /// Set by an owner that takes other tasks' work out of a gated group's counts, so that notes()
+  /// does not warn of it.
+  bool discounts_other_tasks = false;
 };
 
 }  // namespace perfhook::bpf

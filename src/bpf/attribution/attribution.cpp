@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/attribution/slice_counters.hpp"
 #include "bpf/gate/built_in.hpp"
@@ -117,9 +118,7 @@ Attribution& Attribution::operator=(Attribution&& other) noexcept = default;
 Attribution::~Attribution() = default;
 
 Attribution::Impl& Attribution::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this Attribution has been moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl_, "Attribution");
 }
 
 // The hooks stay: what a counter gained before it stopped is credited when that slice ends.
@@ -142,7 +141,9 @@ std::vector<Share> Attribution::drain() {
   }
   std::vector<Share> shares;
   shares.reserve(merged.size());
-  for (auto& [key, counts] : merged) shares.emplace_back(key, std::move(counts));
+  for (auto& [key, counts] : merged) {
+    shares.push_back(perfhook::detail::Access::make<Share>(key, std::move(counts)));
+  }
   return shares;
 }
 

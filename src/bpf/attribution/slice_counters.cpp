@@ -121,7 +121,7 @@ std::vector<Count> SliceCounters::counts_of(const perfhook_slice& sums) const {
     }
     for (size_t i = 0; i < set.size; ++i) {
       const Count count{sums.increases[set.first + i], enabled, running};
-      counts.push_back(set.was_evicted ? count.as_evicted() : count);
+      counts.push_back(set.was_evicted ? perfhook::detail::as_evicted(count) : count);
     }
   }
   return counts;
@@ -135,9 +135,9 @@ std::vector<std::string> SliceCounters::notes() const {
   std::vector<std::string> notes;
   for (const Set& set : sets_) {
     const Count count{0, set.leader.enabled, set.leader.running};
-    if (auto note =
-            perfhook::detail::explain_missing_count(set.events.requests().front().event, set.size,
-                                                    set.was_evicted ? count.as_evicted() : count)) {
+    if (auto note = perfhook::detail::explain_missing_count(
+            set.events.requests().front().event, set.size,
+            set.was_evicted ? perfhook::detail::as_evicted(count) : count)) {
       notes.push_back(std::move(*note));
     }
   }

@@ -4,12 +4,14 @@
 #include <array>
 #include <string_view>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/features/trials.hpp"
 
 namespace perfhook::bpf {
 namespace {
 
+using perfhook::detail::Access;
 using perfhook::detail::concat;
 
 struct FeatureTrial {
@@ -60,15 +62,17 @@ Feature run_feature_trial(const FeatureTrial& trial, const std::vector<Feature>&
     for (const Feature& other : earlier) {
       const bool is_needed = std::count(trial.needs.begin(), trial.needs.end(), other.name()) != 0;
       if (is_needed && other.available() != true) {
-        return {name, std::nullopt, concat("its trial needs ", other.name()), other.fix()};
+        return Access::make<Feature>(name, std::nullopt, concat("its trial needs ", other.name()),
+                                     other.fix());
       }
     }
-    return {name, true, trial.run()};
+    return Access::make<Feature>(name, true, trial.run());
   } catch (const Error& error) {
     // Any other failure, such as a lack of descriptors, says nothing of the feature.
     const bool is_refusal =
         error.kind() == ErrorKind::not_supported || error.kind() == ErrorKind::not_permitted;
-    return {name, is_refusal ? std::optional{false} : std::nullopt, error.what(), error.hint()};
+    return Access::make<Feature>(name, is_refusal ? std::optional{false} : std::nullopt,
+                                 error.what(), error.hint());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "../../../bpf/latency.h"
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
 #include "bpf/object/access.hpp"
@@ -112,7 +113,8 @@ std::vector<Calls> CallTimer::read(bool handlers_run) {
     if (counters_) {
       counts = gathered.sums ? counters_->counts_of(*gathered.sums) : counters_->unknown_counts();
     }
-    calls.emplace_back(key, std::move(gathered.times), std::move(counts));
+    calls.push_back(
+        perfhook::detail::Access::make<Calls>(key, std::move(gathered.times), std::move(counts)));
   }
   return calls;
 }

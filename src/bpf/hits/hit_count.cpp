@@ -11,6 +11,7 @@
 #include <count.skel.h>
 #include <count_stacks.skel.h>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/hits/hit_keys.hpp"
 #include "bpf/stacks/stack_record.hpp"
@@ -159,9 +160,7 @@ HitCount& HitCount::operator=(HitCount&& other) noexcept = default;
 HitCount::~HitCount() = default;
 
 HitCount::Impl& HitCount::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this HitCount has been moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl_, "HitCount");
 }
 
 std::vector<Row> HitCount::drain() {
@@ -197,7 +196,7 @@ void HitCount::refresh() {
   if (impl().stacks) impl().stacks->refresh();
 }
 
-Loss HitCount::loss() {
+Loss HitCount::loss() const {
   Impl& self = impl();
   Loss loss = self.hits.loss();
   loss += self.attached.hook_loss();

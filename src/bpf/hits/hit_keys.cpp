@@ -1,7 +1,6 @@
 #include "bpf/hits/hit_keys.hpp"
 
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <bit>

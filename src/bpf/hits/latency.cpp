@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/hits/call_timer.hpp"
 #include "bpf/hits/probe_cost.hpp"
@@ -65,11 +66,7 @@ Latency::Latency(Latency&& other) noexcept = default;
 Latency& Latency::operator=(Latency&& other) noexcept = default;
 Latency::~Latency() = default;
 
-Latency::Impl& Latency::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this Latency has been moved from",
-              "use the one that it was moved to");
-}
+Latency::Impl& Latency::impl() const { return *perfhook::detail::unless_moved(impl_, "Latency"); }
 
 std::vector<Calls> Latency::drain() {
   Impl& self = impl();
@@ -97,7 +94,7 @@ void Latency::stop() {
 
 void Latency::refresh() { impl().timer.refresh(); }
 
-Loss Latency::loss() {
+Loss Latency::loss() const {
   constexpr auto skipped = Loss::Kind::handler_skipped;
   Impl& self = impl();
   Loss loss = self.timer.loss();

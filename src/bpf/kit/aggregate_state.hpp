@@ -16,6 +16,8 @@ struct RawAggregate::Impl {
 
   /// A counter has one for each CPU; all else has one.
   [[nodiscard]] detail::KitState& state(size_t index) const;
+  /// Throws unless it is of this kind, with these sizes.
+  void require_shape(AggregateKind kind, size_t key_size, size_t value_size) const;
 
   AggregateInfo info;
   std::shared_ptr<const RawMap::Impl> states;

@@ -34,7 +34,11 @@ Histogram::Histogram(std::vector<Bucket> buckets, uint64_t sum, uint64_t max)
   if (!buckets_.empty()) max_ = std::max(max_, buckets_.back().lowest);
 }
 
-uint64_t Histogram::count() const noexcept { return count_up_to(UINT64_MAX); }
+uint64_t Histogram::count() const noexcept {
+  uint64_t total = 0;
+  for (const Bucket& bucket : buckets_) total += bucket.count;
+  return total;
+}
 
 std::optional<uint64_t> Histogram::max() const noexcept {
   return buckets_.empty() ? std::nullopt : std::optional{max_};
@@ -67,12 +71,6 @@ std::vector<Histogram::Bucket> Histogram::powers_of_two() const {
     coarse.back().count += bucket.count;
   }
   return coarse;
-}
-
-uint64_t Histogram::count_up_to(uint64_t edge) const noexcept {
-  uint64_t total = 0;
-  for (const Bucket& bucket : buckets_) total += bucket.highest <= edge ? bucket.count : 0;
-  return total;
 }
 
 Value Histogram::to_value() const {

@@ -79,16 +79,20 @@ Loss RawAggregate::loss() const {
 }
 
 void RawAggregate::require_shape(AggregateKind kind, size_t key_size, size_t value_size) const {
-  if (kind != info().kind) throw of_another_kind(info(), detail::name_of(kind));
+  impl_->require_shape(kind, key_size, value_size);
+}
+
+void RawAggregate::Impl::require_shape(AggregateKind kind, size_t key_size,
+                                       size_t value_size) const {
+  if (kind != info.kind) throw of_another_kind(info, detail::name_of(kind));
   const auto require = [&](std::string_view part, const Type& type, size_t size) {
     if (size == type.size()) return;
-    throw Error(
-        ErrorKind::invalid_argument,
-        concat(quote(info().name), " has ", part, " of ", type.size(), " bytes, not ", size),
-        "the handler declares them as " + quote(type.name()));
+    throw Error(ErrorKind::invalid_argument,
+                concat(quote(info.name), " has ", part, " of ", type.size(), " bytes, not ", size),
+                "the handler declares them as " + quote(type.name()));
   };
-  require("keys", key_type(), key_size);
-  require("values", value_type(), value_size);
+  require("keys", key_type, key_size);
+  require("values", value_type, value_size);
 }
 
 }  // namespace perfhook::bpf

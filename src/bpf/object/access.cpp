@@ -1,5 +1,6 @@
 #include "bpf/object/access.hpp"
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/object/loaded_object.hpp"
 
@@ -47,9 +48,7 @@ Object ObjectAccess::wrap(std::shared_ptr<const LoadedObject> loaded) noexcept {
 }
 
 const std::shared_ptr<const LoadedObject>& ObjectAccess::loaded(const Object& object) {
-  if (object.loaded_) return object.loaded_;
-  throw Error(ErrorKind::invalid_argument, "this Object has been moved from",
-              "use the one that it was moved to");
+  return perfhook::detail::unless_moved(object.loaded_, "Object");
 }
 
 Object ObjectAccess::share(const Object& object) { return wrap(loaded(object)); }

@@ -1,7 +1,6 @@
 #include "bpf/object/contents.hpp"
 
 #include <bpf/btf.h>
-#include <perfhook/suggest.hpp>
 
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"

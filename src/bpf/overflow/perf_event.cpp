@@ -51,9 +51,11 @@ class OverflowAttachment final : public Attachment::Impl {
   [[nodiscard]] std::vector<std::string> notes() const override {
     if (!gate_) return group_->notes();
     std::vector<std::string> all = gate_->notes();
-    all.push_back("The events count on each CPU, not on each thread. The handler runs only in " +
-                  group_->target().to_string() +
-                  ", but other tasks add to the period and to the members' counts.");
+    if (!discounts_other_tasks) {
+      all.push_back("The events count on each CPU, not on each thread. The handler runs only in " +
+                    group_->target().to_string() +
+                    ", but other tasks add to the period and to the members' counts.");
+    }
     for (std::string& sentence : group_->notes()) all.push_back(std::move(sentence));
     return all;
   }

@@ -1,6 +1,5 @@
 #include <perfhook/bpf/hook.hpp>
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,5 +1,4 @@
 #include <perfhook/bpf/kprobe.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <cerrno>

@@ -1,7 +1,6 @@
 #include <perfhook/bpf/kprobe.hpp>
 #include <perfhook/bpf/syscall.hpp>
 #include <perfhook/bpf/tracepoint.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <array>

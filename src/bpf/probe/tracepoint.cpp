@@ -1,5 +1,4 @@
 #include <perfhook/bpf/tracepoint.hpp>
-#include <perfhook/suggest.hpp>
 #include <perfhook/tracepoint_format.hpp>
 
 #include <cerrno>

@@ -65,7 +65,7 @@ Links link_each_uprobe(int program, const UserProbes& probes) {
 UserProbes::UserProbes(const std::string& file_name, const std::string& place,
                        const Target& target) {
   if (target.kind() == Target::Kind::thread) tid = target.id() != 0 ? target.id() : ::gettid();
-  symbols::ElfOptions options;
+  symbols::ElfFileOptions options;
   // Before its exec, a process still has the files of the program that launched it.
   if (!target.starts_at_exec()) options.pid = tid > 0 ? tid : target.id();
   if (options.pid != 0 && !sys::proc_shows_our_pid_namespace()) {

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"
 #include "bpf/object/access.hpp"
@@ -170,9 +171,7 @@ StackReader& StackReader::operator=(StackReader&& other) noexcept = default;
 StackReader::~StackReader() = default;
 
 StackReader::Impl& StackReader::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this StackReader has been moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl_, "StackReader");
 }
 
 size_t StackReader::poll(std::chrono::milliseconds timeout) {

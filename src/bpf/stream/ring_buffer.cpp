@@ -4,6 +4,7 @@
 #include <exception>
 #include <utility>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/kit/aggregate_state.hpp"
 #include "bpf/object/libbpf_log.hpp"
@@ -18,7 +19,10 @@ class RingBufferSource final : public StreamSource {
   RingBufferSource(RawMap ring, std::optional<size_t> record_size,
                    std::optional<RawAggregate> declared)
       : StreamSource(std::move(ring), record_size), declared_(std::move(declared)) {
-    if (declared_ && record_size) declared_->require_shape(AggregateKind::ring, 0, *record_size);
+    if (declared_ && record_size) {
+      perfhook::detail::Access::impl(*declared_)
+          ->require_shape(AggregateKind::ring, 0, *record_size);
+    }
     const LibbpfLog quiet;
     reader_.reset(ring_buffer__new(map().fd(), &on_record, this, nullptr));
     if (!reader_) {

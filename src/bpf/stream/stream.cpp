@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/stream/source.hpp"
 
@@ -55,9 +56,7 @@ RawStream::RawStream(const Object& object, std::string_view map, const PerfBuffe
                                  record_size)) {}
 
 const std::shared_ptr<detail::StreamSource>& RawStream::source() const {
-  if (source_) return source_;
-  throw Error(ErrorKind::invalid_argument, "this stream was moved from",
-              "use the one that it was moved to");
+  return perfhook::detail::unless_moved(source_, "stream");
 }
 
 size_t RawStream::poll(std::chrono::milliseconds timeout, const Callback& callback) {
@@ -89,9 +88,7 @@ StreamSet& StreamSet::operator=(StreamSet&&) noexcept = default;
 StreamSet::~StreamSet() = default;
 
 StreamSet::Impl& StreamSet::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this StreamSet was moved from",
-              "use the one that it was moved to");
+  return *perfhook::detail::unless_moved(impl_, "StreamSet");
 }
 
 StreamSet& StreamSet::add(const RawStream& stream, RawStream::Callback callback) {

@@ -22,12 +22,11 @@ static_assert(task_field_bit(TaskField::pid) == PERFHOOK_BY_PID &&
               task_field_bit(TaskField::comm) == PERFHOOK_BY_COMM &&
               task_field_bit(TaskField::cgroup) == PERFHOOK_BY_CGROUP);
 
-}  // namespace
-
-std::string_view name_of(TaskField field) noexcept {
-  const auto index = static_cast<size_t>(field);
-  return index < task_field_names.size() ? task_field_names[index] : std::string_view{};
+std::string_view name_of_task_field(TaskField field) {
+  return task_field_names.at(static_cast<size_t>(field));
 }
+
+}  // namespace
 
 std::optional<TaskField> find_task_field(std::string_view name) noexcept {
   const auto* found = std::find(task_field_names.begin(), task_field_names.end(), name);
@@ -44,7 +43,7 @@ TaskKeys::TaskKeys(std::vector<TaskField> fields)
   for (const TaskField field : fields_) {
     if (std::count(fields_.begin(), fields_.end(), field) == 1) continue;
     throw Error(ErrorKind::invalid_argument,
-                "the key " + perfhook::detail::quote(bpf::name_of(field)) + " is named twice",
+                "the key " + perfhook::detail::quote(name_of_task_field(field)) + " is named twice",
                 "name each key once");
   }
   if (has(TaskField::cgroup)) cgroups_.emplace();
@@ -97,7 +96,7 @@ Value::Record TaskKeys::decode(const perfhook_task_key& key) {
   Value::Record record;
   record.reserve(fields_.size());
   for (const TaskField field : fields_) {
-    record.push_back({std::string(bpf::name_of(field)), decode(field, key)});
+    record.push_back({std::string(name_of_task_field(field)), decode(field, key)});
   }
   return record;
 }

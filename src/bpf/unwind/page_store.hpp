@@ -1,6 +1,6 @@
 #pragma once
 
-#include <perfhook/unwind_shared.h>
+#include <perfhook/detail/unwind_shared.h>
 
 #include <chrono>
 #include <cstddef>

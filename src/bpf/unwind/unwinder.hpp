@@ -12,11 +12,11 @@
 
 namespace perfhook::bpf::detail {
 
-/// Sizes the maps of <perfhook/unwind.bpf.h> in an object that is not loaded yet.
+/// Sizes the maps of <perfhook/detail/unwind.bpf.h> in an object that is not loaded yet.
 void size_unwind_maps(const bpf_object* opened, const StackOptions& options);
 
-/// The reader's side of <perfhook/unwind.bpf.h>. It finishes the walks that handlers hand over, and
-/// gives the handlers the tables and mappings that those needed.
+/// The reader's side of <perfhook/detail/unwind.bpf.h>. It finishes the walks that handlers hand
+/// over, and gives the handlers the tables and mappings that those needed.
 class Unwinder {
  public:
   /// `symbolizer` must outlive it.

@@ -1,5 +1,4 @@
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <charconv>

@@ -29,8 +29,7 @@ void Count::extrapolate() noexcept {
   }
 }
 
-Count Count::as_evicted() const noexcept {
-  Count count = *this;
+Count detail::as_evicted(Count count) noexcept {
   count.evicted_ = true;
   return count;
 }
@@ -63,7 +62,7 @@ Count Count::operator-(const Count& earlier) const noexcept {
   const Count interval{increase_since(earlier.raw_, raw_),
                        increase_since(earlier.enabled_ns_, enabled_ns_),
                        increase_since(earlier.running_ns_, running_ns_)};
-  return evicted_ ? interval.as_evicted() : interval;
+  return evicted_ ? detail::as_evicted(interval) : interval;
 }
 
 }  // namespace perfhook

@@ -1,17 +1,9 @@
 #include <perfhook/counter.hpp>
-#include <perfhook/error.hpp>
 
+#include "base/handle.hpp"
 #include "perf/counter/counting_set.hpp"
 
 namespace perfhook {
-namespace {
-
-[[noreturn]] void refuse_moved_counter() {
-  throw Error(ErrorKind::invalid_argument, "this Counter has been moved from",
-              "use the one that it was moved to");
-}
-
-}  // namespace
 
 struct Counter::Impl : detail::CountingSet {
   using CountingSet::CountingSet;
@@ -24,10 +16,7 @@ Counter::Counter(Counter&& other) noexcept = default;
 Counter& Counter::operator=(Counter&& other) noexcept = default;
 Counter::~Counter() = default;
 
-inline Counter::Impl& Counter::impl() const {
-  if (!impl_) refuse_moved_counter();
-  return *impl_;
-}
+inline Counter::Impl& Counter::impl() const { return *detail::unless_moved(impl_, "Counter"); }
 
 void Counter::enable() { impl().enable(); }
 void Counter::disable() { impl().disable(); }

@@ -198,7 +198,7 @@ void CountingSet::read(std::span<Count> counts) {
   if (open.evicted()) evicted_cpus_.insert(open.slot().cpu);
   for (size_t i = 0; i < counts.size(); ++i) {
     counts[i] = since_reset(readings[i], shortcut(i).start);
-    if (!evicted_cpus_.empty()) counts[i] = counts[i].as_evicted();
+    if (!evicted_cpus_.empty()) counts[i] = as_evicted(counts[i]);
   }
 }
 
@@ -209,7 +209,7 @@ std::map<int, std::vector<Count>> CountingSet::sum_by_cpu() {
     std::vector<Count>& sum = sums.try_emplace(slot.cpu, events_.size()).first->second;
     for (size_t i = 0; i < sum.size(); ++i) {
       sum[i] += since_reset(readings[i], start != at_reset_.end() ? start->second[i] : Reading{});
-      if (evicted_cpus_.contains(slot.cpu)) sum[i] = sum[i].as_evicted();
+      if (evicted_cpus_.contains(slot.cpu)) sum[i] = as_evicted(sum[i]);
     }
   }
   return sums;

@@ -1,6 +1,6 @@
-#include <perfhook/error.hpp>
 #include <perfhook/group.hpp>
 
+#include "base/handle.hpp"
 #include "perf/counter/counting_set.hpp"
 
 namespace perfhook {
@@ -15,11 +15,7 @@ Group::Group(Group&& other) noexcept = default;
 Group& Group::operator=(Group&& other) noexcept = default;
 Group::~Group() = default;
 
-Group::Impl& Group::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this Group has been moved from",
-              "use the one that it was moved to");
-}
+Group::Impl& Group::impl() const { return *detail::unless_moved(impl_, "Group"); }
 
 void Group::enable() { impl().enable(); }
 void Group::disable() { impl().disable(); }

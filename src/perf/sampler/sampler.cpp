@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "perf/attr.hpp"
 #include "perf/record/parser.hpp"
@@ -218,11 +219,7 @@ Sampler::Sampler(Sampler&&) noexcept = default;
 Sampler& Sampler::operator=(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;
 
-Sampler::Impl& Sampler::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this Sampler was moved from",
-              "use the one that it was moved to");
-}
+Sampler::Impl& Sampler::impl() const { return *detail::unless_moved(impl_, "Sampler"); }
 
 void Sampler::enable() {
   Impl& self = impl();

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "perf/attr.hpp"
 #include "perf/signal/signal_source.hpp"
@@ -85,9 +86,7 @@ OverflowSignal& OverflowSignal::operator=(OverflowSignal&& other) noexcept = def
 OverflowSignal::~OverflowSignal() = default;
 
 OverflowSignal::Impl& OverflowSignal::impl() const {
-  if (impl_) return *impl_;
-  throw Error(ErrorKind::invalid_argument, "this OverflowSignal has been moved from",
-              "use the one that it was moved to");
+  return *detail::unless_moved(impl_, "OverflowSignal");
 }
 
 void OverflowSignal::arm() {

@@ -1,6 +1,5 @@
 #include <perfhook/error.hpp>
 #include <perfhook/profile/formats.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <utility>

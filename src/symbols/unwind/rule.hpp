@@ -1,7 +1,7 @@
 #pragma once
 
 #include <elf.h>
-#include <perfhook/unwind_step.h>
+#include <perfhook/detail/unwind_step.h>
 
 #include <array>
 #include <cstdint>

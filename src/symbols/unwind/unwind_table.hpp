@@ -10,8 +10,8 @@
 
 namespace perfhook::symbols::detail {
 
-/// For each byte of a file's code, how to find the caller. <perfhook/unwind_step.h> has the layout;
-/// a position is an offset in the file.
+/// For each byte of a file's code, how to find the caller. <perfhook/detail/unwind_step.h> has the
+/// layout; a position is an offset in the file.
 class UnwindTable {
  public:
   using DebugFile = std::function<std::optional<ElfImage>()>;

@@ -1,7 +1,6 @@
 #include "frame/command_line.hpp"
 
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <stdexcept>
@@ -184,12 +183,12 @@ std::optional<std::string> CommandLine::text(std::string_view name) const {
 std::vector<std::string> CommandLine::list(std::string_view name) const {
   std::vector<std::string> items;
   for (const std::string& value : all(name)) {
-    for (std::string& item : split(value, ',')) {
+    for (const std::string_view item : split(value, ',')) {
       if (item.empty()) {
         throw usage_error(dashed(name) + ": " + quote(value) + " has an empty item",
                           "put single commas between the items");
       }
-      items.push_back(std::move(item));
+      items.emplace_back(item);
     }
   }
   return items;

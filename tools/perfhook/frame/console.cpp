@@ -28,8 +28,8 @@ void write_to_console(std::string text) {
 
 // A verifier's refusal has several lines. Indenting keeps them from passing for a new message.
 std::string labelled(const std::string& label, std::string_view text) {
-  std::vector<std::string> lines = split(text, '\n');
-  for (std::string& line : lines) line = printable(line);
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.push_back(printable(line));
   return label + " " + join(lines, "\n  ") + "\n";
 }
 

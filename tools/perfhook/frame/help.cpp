@@ -13,7 +13,7 @@ constexpr size_t help_width = 80;
 std::string wrapped(std::string_view text, size_t indent) {
   std::string out;
   size_t column = indent;
-  for (const std::string& word : split(text, ' ')) {
+  for (const std::string_view word : split(text, ' ')) {
     if (column > indent && column + 1 + word.size() > help_width) {
       out += "\n" + std::string(indent, ' ');
       column = indent;
@@ -81,8 +81,8 @@ std::string command_help(const CommandSpec& command) {
   std::string out = "Usage: " + synopsis(command) + "\n\n";
   const std::string_view about =
       command.description.empty() ? command.summary : command.description;
-  for (const std::string& line : split(about, '\n')) {
-    out += line.starts_with(' ') ? line + "\n" : wrapped(line, 0);
+  for (const std::string_view line : split(about, '\n')) {
+    out += line.starts_with(' ') ? std::string(line) + "\n" : wrapped(line, 0);
   }
   if (!command.positionals.empty()) out += "\nArguments:\n";
   for (const Positional& positional : command.positionals) {

@@ -119,7 +119,7 @@ struct Draft {
   }
 
   std::string path;
-  Descriptor fd;
+  sys::Fd fd;
 };
 
 // Ownership is kept where the caller may give files away; modes where the file system has them.
@@ -147,14 +147,14 @@ OutputFile::OutputFile(const std::optional<std::string>& path) {
 
   is_standard_output_ = !is_named || (exists && is_open_as(STDOUT_FILENO, file));
   if (is_standard_output_ || (exists && is_open_as(STDERR_FILENO, file))) {
-    fd_ = Descriptor{fcntl(is_standard_output_ ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC,
-                           STDERR_FILENO + 1)};
+    fd_ = sys::Fd{fcntl(is_standard_output_ ? STDOUT_FILENO : STDERR_FILENO, F_DUPFD_CLOEXEC,
+                        STDERR_FILENO + 1)};
     if (!fd_) throw open_failure(name_, errno);
     return;
   }
   if (!exists || S_ISREG(file.st_mode)) replaced_ = follow_symlinks(*path);
   if (replaced_.empty()) {
-    fd_ = Descriptor{open(path->c_str(), O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC)};
+    fd_ = sys::Fd{open(path->c_str(), O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC)};
     if (!fd_) throw open_failure(name_, errno);
     return;
   }

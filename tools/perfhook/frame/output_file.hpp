@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "frame/descriptor.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 
@@ -28,7 +28,7 @@ class OutputFile {
 
   std::string name_;      // For messages.
   std::string replaced_;  // The regular file's path, past all symlinks.
-  Descriptor fd_;
+  sys::Fd fd_;
   bool is_standard_output_ = false;
 };
 

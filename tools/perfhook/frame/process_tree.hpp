@@ -3,12 +3,10 @@
 #include <chrono>
 #include <map>
 
-#include "frame/descriptor.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 
-/// A pidfd, which never comes to mean another process. Empty if there is no such process.
-Descriptor open_process(int pid);
 /// Safe in a signal handler.
 void signal_process(int pidfd, int number);
 
@@ -26,7 +24,7 @@ class ProcessTree {
  private:
   bool stop_new_children();
 
-  std::map<int, Descriptor> members_;
+  std::map<int, sys::Fd> members_;
 };
 
 }  // namespace perfhook::cli

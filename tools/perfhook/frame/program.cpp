@@ -1,7 +1,6 @@
 #include "frame/program.hpp"
 
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <fcntl.h>
 

@@ -41,7 +41,7 @@ uint64_t parse_quantity(std::string_view text, std::string_view what, const Nota
   const auto suffix =
       std::find_if(notation.suffixes.begin(), notation.suffixes.end(),
                    [&](const Suffix& known) { return known.text == text.substr(number.size()); });
-  const std::vector<std::string> parts = split(number, '.');
+  const std::vector<std::string_view> parts = split(number, '.');
   if (suffix == notation.suffixes.end() || parts.size() > 2 || parts.back().empty()) {
     throw malformed();
   }

@@ -9,6 +9,7 @@
 #include <chrono>
 
 #include "frame/process_tree.hpp"
+#include "sys/tasks.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -81,7 +82,7 @@ bool StopSignals::came_from_terminal() const { return received() != 0 && stop_st
 // NOLINTEND(*-convert-member-functions-to-static)
 
 void StopSignals::take_along(int pid) {
-  companion_ = open_process(pid);
+  companion_ = sys::open_pidfd(pid);
   stop_state.companion_fd = companion_.get();
 }
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "frame/descriptor.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 
@@ -26,8 +26,8 @@ class StopSignals {
   void take_along(int pid);
 
  private:
-  Descriptor wakeup_;
-  Descriptor companion_;
+  sys::Fd wakeup_;
+  sys::Fd companion_;
   struct sigaction old_interrupt_ {};
   struct sigaction old_terminate_ {};
 };

@@ -1,7 +1,7 @@
 #include <perfhook/error.hpp>
 #include <perfhook/event_list.hpp>
-#include <perfhook/suggest.hpp>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/output.hpp"
 #include "list/listing.hpp"

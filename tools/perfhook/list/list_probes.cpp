@@ -1,6 +1,5 @@
 #include <perfhook/bpf/kprobe.hpp>
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 #include <perfhook/symbols/elf_file.hpp>
 #include <perfhook/tracepoint_format.hpp>
 

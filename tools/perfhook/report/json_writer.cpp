@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "report/writers.hpp"
 
 namespace perfhook::cli {

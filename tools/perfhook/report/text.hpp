@@ -4,18 +4,18 @@
 
 #include <chrono>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/text.hpp"
 
 // Text for people.
 
 namespace perfhook::cli {
 
-std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
-/// Keeps empty pieces: "a,,b" has three and "" has one.
-std::vector<std::string> split(std::string_view text, char separator);
+using detail::join;
+using detail::split;
 
 /// "1,234,567"
 std::string with_commas(uint64_t number);

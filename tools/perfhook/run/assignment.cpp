@@ -1,7 +1,6 @@
 #include "run/assignment.hpp"
 
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <set>

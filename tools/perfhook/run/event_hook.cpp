@@ -24,11 +24,11 @@ bool ends_inside_terms(std::string_view text) {
 
 std::vector<std::string> group_items(std::string_view body) {
   std::vector<std::string> items;
-  for (std::string& piece : split(body, ',')) {
+  for (const std::string_view piece : split(body, ',')) {
     if (!items.empty() && ends_inside_terms(items.back())) {
-      items.back() += "," + piece;
+      (items.back() += ',') += piece;
     } else {
-      items.push_back(std::move(piece));
+      items.emplace_back(piece);
     }
   }
   return items;

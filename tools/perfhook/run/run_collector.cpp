@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "run/assignment.hpp"
 
 namespace perfhook::cli {

@@ -1,15 +1,15 @@
 #include <fcntl.h>
 #include <perfhook/error.hpp>
-#include <perfhook/suggest.hpp>
 
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
-#include "frame/descriptor.hpp"
 #include "ranges.hpp"
 #include "stat/counts_view.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -52,9 +52,9 @@ std::vector<std::string> fields_asked_for(const CommandLine& line) {
 
 // Following the target's exit and writing the report open files too.
 void require_spare_descriptors() {
-  std::array<Descriptor, 8> spare;
-  for (Descriptor& descriptor : spare) {
-    descriptor = Descriptor{open("/", O_PATH | O_CLOEXEC)};
+  std::array<sys::Fd, 8> spare;
+  for (sys::Fd& descriptor : spare) {
+    descriptor = sys::Fd{open("/", O_PATH | O_CLOEXEC)};
     if (!descriptor && errno == EMFILE) {
       throw Error(ErrorKind::limit_reached, "the counters leave no descriptor for the report",
                   "raise the limit with 'ulimit -n', or count fewer events", EMFILE);

@@ -1,4 +1,4 @@
-// What the parts of the kit share. Nothing here is for handlers to use directly.
+// What the parts of the kit share.
 #pragma once
 
 #ifndef __VMLINUX_H__

@@ -1,11 +1,12 @@
-// How stacks.bpf.h walks the user half of a stack. Nothing here is for handlers to use directly.
+// How stacks.bpf.h walks the user half of a stack.
 //
 // The functions that are not static are so for the verifier, which checks such a function once
 // however often it is called. Before Linux 5.12 they can take only numbers, hence `slot`.
 #pragma once
 
+#include <perfhook/detail/task.bpf.h>
+#include <perfhook/detail/unwind_step.h>
 #include <perfhook/ring.bpf.h>
-#include <perfhook/task.bpf.h>
 
 // src/bpf/stacks/stack_record.hpp is the reader's side of these limits and of the next two types.
 #define PERFHOOK_KERNEL_FRAMES 127
@@ -28,18 +29,10 @@ struct perfhook_stack_header {
 
 PERFHOOK_RING(perfhook_stacks, struct perfhook_stack_header, 4 << 20);
 
-// Positions in struct pt_regs, whose start is part of the kernel's interface.
 #if defined(__TARGET_ARCH_arm64)
-enum { PERFHOOK_FP = 29, PERFHOOK_LR = 30, PERFHOOK_SP = 31, PERFHOOK_IP = 32, PERFHOOK_MODE = 33 };
-#define PERFHOOK_REGISTERS 34
 #define PERFHOOK_IS_32_BIT(mode) (((mode)&0x10) != 0)
-// The bits above may hold a signature.
-#define PERFHOOK_CODE_ADDRESS(word) ((word) & ((1ULL << 48) - 1))
 #elif defined(__TARGET_ARCH_x86)
-enum { PERFHOOK_FP = 4, PERFHOOK_IP = 16, PERFHOOK_MODE = 17, PERFHOOK_SP = 19 };
-#define PERFHOOK_REGISTERS 21
 #define PERFHOOK_IS_32_BIT(mode) (((mode)&0xffff) == 0x23)
-#define PERFHOOK_CODE_ADDRESS(word) (word)
 #else
 #error "define __TARGET_ARCH_x86 or __TARGET_ARCH_arm64, as perfhook_add_bpf_object does"
 #endif
@@ -49,7 +42,7 @@ struct perfhook_stack_room {
   __u64 users;
   __u64 most_frames;
   // The task's in user mode. A walk may change them.
-  __u64 registers[PERFHOOK_REGISTERS];
+  __u64 registers[PERFHOOK_SAVED_REGS];
   struct perfhook_stack_header header;
   __u64 addresses[PERFHOOK_FRAMES];
 };
@@ -94,7 +87,7 @@ static __always_inline int perfhook_read_user_registers(struct perfhook_stack_ro
             bpf_core_type_size(struct pt_regs___perfhook);
   }
   return bpf_probe_read_kernel(room->registers, sizeof room->registers, saved) == 0 &&
-         room->registers[PERFHOOK_IP] != 0;
+         room->registers[PERFHOOK_REG_IP] != 0;
 }
 
 enum perfhook_walk { PERFHOOK_WALK_GOES_ON, PERFHOOK_WALK_AT_ROOT, PERFHOOK_WALK_CUT };
@@ -106,9 +99,9 @@ enum perfhook_walk { PERFHOOK_WALK_GOES_ON, PERFHOOK_WALK_AT_ROOT, PERFHOOK_WALK
 static __always_inline int perfhook_end_of_chain(const struct perfhook_stack_room* room) {
   const __u64 start_up_frames_size = 384;
   if (room->header.frames < room->header.kernel_frames + 2) return PERFHOOK_WALK_CUT;
-  if (room->registers[PERFHOOK_FP] == 0) return PERFHOOK_WALK_AT_ROOT;
+  if (room->registers[PERFHOOK_REG_FP] == 0) return PERFHOOK_WALK_AT_ROOT;
   struct task_struct___perfhook* task = perfhook_running_task();
-  const __u64 above = BPF_CORE_READ(task, mm, start_stack) - room->registers[PERFHOOK_SP];
+  const __u64 above = BPF_CORE_READ(task, mm, start_stack) - room->registers[PERFHOOK_REG_SP];
   return above <= start_up_frames_size ? PERFHOOK_WALK_AT_ROOT : PERFHOOK_WALK_CUT;
 }
 
@@ -117,18 +110,18 @@ __noinline int perfhook_follow_frame_pointers(__u32 slot) {
   if (!room) return PERFHOOK_WALK_CUT;
 #pragma nounroll
   for (int i = 0; i < PERFHOOK_FRAMES_AT_ONCE; ++i) {
-    const __u64 frame = room->registers[PERFHOOK_FP];
+    const __u64 frame = room->registers[PERFHOOK_REG_FP];
     struct {
       __u64 caller_frame, return_address;
     } link;
-    if (frame < room->registers[PERFHOOK_SP] || frame % 8 != 0 ||
+    if (frame < room->registers[PERFHOOK_REG_SP] || frame % 8 != 0 ||
         bpf_probe_read_user(&link, sizeof link, (const void*)frame) != 0) {
       return perfhook_end_of_chain(room);
     }
-    room->registers[PERFHOOK_FP] = link.caller_frame;
-    room->registers[PERFHOOK_SP] = frame + sizeof link;
+    room->registers[PERFHOOK_REG_FP] = link.caller_frame;
+    room->registers[PERFHOOK_REG_SP] = frame + sizeof link;
     if (!link.return_address) return perfhook_end_of_chain(room);
-    if (!perfhook_push_frame(room, PERFHOOK_CODE_ADDRESS(link.return_address))) {
+    if (!perfhook_push_frame(room, perfhook_without_signature(link.return_address))) {
       return PERFHOOK_WALK_CUT;
     }
   }

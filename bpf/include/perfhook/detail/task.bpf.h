@@ -1,9 +1,9 @@
-// The kernel's description of a task, as far as the kit reads it. Nothing here is for handlers to
-// use directly. libbpf finds each field in the running kernel's BTF, and ignores the "___perfhook"
-// that keeps these names apart from those of vmlinux.h.
+// The kernel's description of a task, as far as the kit reads it. libbpf finds each field in the
+// running kernel's BTF, and ignores the "___perfhook" that keeps these names apart from those of
+// vmlinux.h.
 #pragma once
 
-#include <perfhook/state.bpf.h>
+#include <perfhook/detail/state.bpf.h>
 
 #include <bpf/bpf_core_read.h>
 

@@ -1,12 +1,11 @@
-// How stacks.bpf.h walks code that keeps no frame pointers. Nothing here is for handlers to use
-// directly.
+// How stacks.bpf.h walks code that keeps no frame pointers.
 //
 // The maps are a cache that the reader fills. A walk that misses it sends a copy of the stack, and
 // the reader finishes that walk and stores what it needed, so the next one need not.
 #pragma once
 
-#include <perfhook/unwind_shared.h>
-#include <perfhook/user_stack.bpf.h>
+#include <perfhook/detail/unwind_shared.h>
+#include <perfhook/detail/user_stack.bpf.h>
 
 #define PERFHOOK_MOST_PIECES 256
 
@@ -266,8 +265,8 @@ __noinline int perfhook_unwind_user_stack(__u32 slot) {
     if (perfhook_hand_over_walk(slot)) return PERFHOOK_TO_BE_CONTINUED;
     perfhook_copy_was_refused = 1;
     // Frame pointers may still give callers, but not surely all of them.
-    stack->registers[PERFHOOK_FP] = cursor->registers[PERFHOOK_REG_FP];
-    stack->registers[PERFHOOK_SP] = cursor->registers[PERFHOOK_REG_SP];
+    stack->registers[PERFHOOK_REG_FP] = cursor->registers[PERFHOOK_REG_FP];
+    stack->registers[PERFHOOK_REG_SP] = cursor->registers[PERFHOOK_REG_SP];
     if (method == PERFHOOK_BY_EITHER) perfhook_walk_user_stack(slot);
     break;
   }

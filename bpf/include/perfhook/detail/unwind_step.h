@@ -1,5 +1,5 @@
 // The layout of unwind tables, and one step of a walk by them. The same code runs in BPF and, on a
-// copy of the stack, in the library. Nothing here is for handlers to use directly.
+// copy of the stack, in the library.
 #pragma once
 
 #ifndef __VMLINUX_H__

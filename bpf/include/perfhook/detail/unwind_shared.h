@@ -1,9 +1,8 @@
-// What the unwinder in BPF and the stack reader tell each other. Nothing here is for handlers to
-// use directly. Objects that were compiled against these layouts stay around, so they must not
-// change.
+// What the unwinder in BPF and the stack reader tell each other. Objects that were compiled against
+// these layouts stay around, so they must not change.
 #pragma once
 
-#include <perfhook/unwind_step.h>
+#include <perfhook/detail/unwind_step.h>
 
 // NOLINTBEGIN(modernize-*, *-avoid-c-arrays): this is also C
 

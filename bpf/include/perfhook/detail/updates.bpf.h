@@ -1,0 +1,69 @@
+// What the macros for sums, tables, rings and counters call.
+#pragma once
+
+#include <perfhook/detail/state.bpf.h>
+
+static __always_inline int perfhook_add_words(void* states, void* hash, void* spare_slot,
+                                              const void* key, const void* amounts,
+                                              const int words) {
+  struct perfhook_state* state = perfhook_state_at(states, 0);
+  if (!state) return 0;
+  __u64* sums = perfhook_live_entry(state, &hash, spare_slot, key, state + 1);
+  if (!sums) return perfhook_count_loss(states);
+  typedef __u64 __attribute__((may_alias)) any_word;
+  for (int i = 0; i < words; ++i) {
+    const __u64 amount = ((const any_word*)amounts)[i];
+    if (amount) perfhook_atomic_add(&sums[i], amount);
+  }
+  return 1;
+}
+
+static __always_inline int perfhook_store_in(void* states, void* hash, const void* key,
+                                             const void* value) {
+  const int error = bpf_map_update_elem(hash, key, value, BPF_ANY);
+  return error ? perfhook_count_loss(states) : 1;
+}
+
+static __always_inline void* perfhook_entry_in(void* states, void* hash, const void* key) {
+  struct perfhook_state* state = perfhook_state_at(states, 0);
+  void* entry = state ? perfhook_find_or_insert(hash, key, state + 1) : 0;
+  if (!entry) perfhook_count_loss(states);
+  return entry;
+}
+
+static __always_inline int perfhook_send_to(void* states, void* ring, const void* record,
+                                            const __u64 size) {
+  return bpf_ringbuf_output(ring, (void*)record, size, 0) == 0 ? 1 : perfhook_count_loss(states);
+}
+
+static __always_inline void* perfhook_reserve_in(void* states, void* ring, const __u64 size) {
+  void* record = bpf_ringbuf_reserve(ring, size, 0);
+  if (!record) perfhook_count_loss(states);
+  return record;
+}
+
+// Some kernels refuse bpf_perf_event_read_value; all have this older helper.
+static __always_inline int perfhook_read_from(void* states, void* counters, __u64* count) {
+  const __u64 reading = bpf_perf_event_read(counters, BPF_F_CURRENT_CPU);
+  if (reading >= (__u64)-4095) return perfhook_count_loss(states);
+  *count = reading;
+  return 1;
+}
+
+static __always_inline __u64 perfhook_increase_of(void* states, void* counters) {
+  struct perfhook_state* state = perfhook_state_at(states, bpf_get_smp_processor_id());
+  if (!state) return perfhook_count_loss(states);
+
+  // A run that interrupts another takes nothing, so that no increase is handed out twice.
+  __u64 increase = 0;
+  __u64 now = 0;
+  perfhook_atomic_add(&state->readings_under_way, 1);
+  if (PERFHOOK_ONCE(state->readings_under_way) == 1 && perfhook_read_from(states, counters, &now)) {
+    // A count that fell is that of a new counter, which started from 0.
+    const __u64 last = PERFHOOK_ONCE(state->last_reading);
+    increase = now >= last ? now - last : now;
+    PERFHOOK_ONCE(state->last_reading) = now;
+  }
+  perfhook_atomic_add(&state->readings_under_way, -1);
+  return increase;
+}

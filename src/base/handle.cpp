@@ -1,0 +1,14 @@
+#include "base/handle.hpp"
+
+#include <perfhook/error.hpp>
+
+#include "base/text.hpp"
+
+namespace perfhook::detail {
+
+void refuse_moved_from(std::string_view type) {
+  throw Error(ErrorKind::invalid_argument, concat("this ", type, " has been moved from"),
+              "use the one that it was moved to");
+}
+
+}  // namespace perfhook::detail

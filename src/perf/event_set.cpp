@@ -27,6 +27,12 @@ GroupLayout checked_layout(const std::vector<EventRequest>& requests, const Targ
   std::vector<Event> events;
   for (const EventRequest& request : requests) {
     if (request.rate) check_rate(EventSpec::of(request.event), *request.rate);
+    if (!request.rate && request.event.is_clock() &&
+        EventSpec::of(request.event).modifiers.exclude_idle) {
+      throw Error(ErrorKind::invalid_argument,
+                  quote(request.event.name()) + " would count idle time all the same",
+                  "I holds only for a clock's samples; to count, aim at a process or cgroup");
+    }
     events.push_back(request.event);
   }
   GroupLayout layout{events};

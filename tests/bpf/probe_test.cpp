@@ -269,13 +269,15 @@ TEST(SyscallLive, BothKindsOfHandlerGetThePlainArguments) {
 
 // The arm64 guests' kernels have no trampolines for it.
 #if defined(__x86_64__)
-TEST(ProbeLive, AnFentryHandlerIsScoped) {
+TEST(ProbeLive, FentryAndFexitHandlersAreScoped) {
   REQUIRE_FEATURE("guest");
-  const ProbeCounts counts{"on_fentry", "probe_ksyscall"};
-  const auto attached = counts.attach("fentry:find_task_by_vpid", Target{});
-  std::thread{[] { getpgid(1000); }}.join();
-  getpgid(4321);
-  EXPECT_EQ(counts.sum(), 4321);
+  for (const std::string kind : {"fentry", "fexit"}) {
+    const ProbeCounts counts{"on_" + kind, "probe_ksyscall"};
+    const auto attached = counts.attach(kind + ":find_task_by_vpid", Target{});
+    std::thread{[] { getpgid(1000); }}.join();
+    getpgid(4321);
+    EXPECT_EQ(counts.sum(), 4321) << kind;
+  }
 }
 #endif
 

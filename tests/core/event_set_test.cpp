@@ -157,6 +157,12 @@ TEST(EventSet, OpensAgainWhenATaskIsBornMeanwhile) {
   EXPECT_NEAR(static_cast<double>(faults), 1000, 50);
 }
 
+TEST(EventSet, OnlyASampledClockCanLeaveOutIdleTime) {
+  const Event busy = Event::parse("cpu-clock:I");
+  EXPECT_ERROR((EventSet{{{busy}}, Target{}}), invalid_argument, "idle time", "samples");
+  EXPECT_EQ((EventSet{{{busy, Rate::frequency(99)}}, Target{}}).slots().size(), 1U);
+}
+
 TEST(EventSet, TellsAThreadFromAProcess) {
   Process target{workload("thread [ tid wait ]")};
   const int tid = std::stoi(target.read_line());
@@ -192,6 +198,12 @@ TEST(Diagnosis, SuspectsThatAPmuOnlyCountsWhenItRejectsARate) {
   const perf_event_attr attr{.type = PERF_TYPE_MAX + 3, .sample_period = 1000};
   EXPECT_ERROR(throw explain_open_failure({"msr/tsc/", attr, Target{}, -1, false, EINVAL}),
                not_supported, "its rate", "only count");
+}
+
+TEST(Diagnosis, KnowsThatCapPerfmonIsNotEnoughAtUbuntusLevelFour) {
+  const sys::Privilege held{.paranoid = 4, .perfmon = true};
+  EXPECT_ERROR(throw explain_open_failure({"cycles", {}, Target{}, -1, false, EACCES}, {held}),
+               not_permitted, "perf_event_paranoid is 4", "cap_sys_admin");
 }
 
 TEST(Diagnosis, BlamesPolicyWhenThePrivilegesSuffice) {

@@ -105,12 +105,12 @@ CommandSpec latency_command() {
           "A HOOK is one of:\n"
           "  syscall:NAME  kprobe:FUNCTION  uprobe:PATH:SYMBOL\n"
           "\n"
-          "The keys are those of 'perfhook count', retval included. With --with, it adds up the "
+          "The keys are those of 'perfhook count', except stack. With --with, it adds up the "
           "events that the calling thread causes inside the calls, even if it sleeps or moves to "
           "another CPU, and says how much of that is the probes' own cost.",
       .examples =
           {{"See how long a process waits for the disk", "perfhook latency syscall:fsync -p 1234"},
-           {"Time a kernel function by caller's name",
+           {"Time a kernel function for each thread name",
             "perfhook latency kprobe:vfs_read --by comm -d 10s"},
            {"Count the cycles and instructions spent in a function",
             "perfhook latency uprobe:./app:parse --with '{cycles,instructions}:u' -- ./app"}},

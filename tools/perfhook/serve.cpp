@@ -51,10 +51,10 @@ CommandSpec serve_command() {
           "\n"
           "A config looks like this:\n"
           R"(  {"collectors": [{"name": "opens", "args": ["count", "syscall:openat"]}]})",
-      .examples = {{"Serve on loopback", "perfhook serve --config perfhook.json"},
+      .examples = {{"Serve on loopback", "perfhook serve --config serve.json"},
                    {"Serve on every address",
-                    "perfhook serve --config perfhook.json --listen 0.0.0.0:9743"},
-                   {"Validate a config", "perfhook serve --config perfhook.json --check"}},
+                    "perfhook serve --config serve.json --listen 0.0.0.0:9743"},
+                   {"Validate a config", "perfhook serve --config serve.json --check"}},
       .options = {{.name = "config",
                    .value_name = "FILE",
                    .help = "The collectors to run",

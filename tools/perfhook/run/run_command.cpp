@@ -16,17 +16,17 @@ CommandSpec run_command() {
           "left out. A HOOK is one of:\n"
           "  EVENT/period=N/  EVENT/freq=HZ/      any perf event, such as cycles\n"
           "  {EVENT/freq=HZ/,MAP=EVENT,...}       with counters that the handler can read\n"
-          "  tracepoint:CATEGORY:NAME  rawtracepoint:NAME  syscall:NAME\n"
+          "  tracepoint:CATEGORY:NAME  rawtracepoint:NAME  syscall:NAME  sysret:NAME\n"
           "  kprobe:FUNCTION  kretprobe:FUNCTION\n"
           "  uprobe:PATH:SYMBOL  uretprobe:PATH:SYMBOL  usdt:PATH:PROVIDER:NAME",
       .examples =
-          {{"Run a handler once in a million cycles of a build:",
+          {{"Run a handler once in a million cycles of a build",
             "perfhook run cycles.bpf.o --attach on_cycles=cycles/period=1000000/ -- make"},
-           {"Attach what the sections name, and print a process's records as they come:",
+           {"Attach what the sections name, and print a process's records as they come",
             "perfhook run opens.bpf.o --record events=open_event -p 1234"},
-           {"Print what the maps gain each second, as JSON:",
+           {"Print what the maps gain each second, as JSON",
             "perfhook run reads.bpf.o --set min_bytes=4096 -I 1s --delta --format json"},
-           {"Let the handler read an instruction counter from the array 'insns':",
+           {"Let the handler read an instruction counter from the array 'insns'",
             "perfhook run cpi.bpf.o --attach 'on_tick={cycles/freq=99/,insns=instructions}'"}},
       .positionals = {{"OBJECT", "A file made with 'clang -target bpf -g'"}},
       .options =

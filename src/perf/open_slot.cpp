@@ -69,6 +69,23 @@ void switch_event(const sys::Fd& fd, bool on) {
 
 }  // namespace
 
+bool OpenSlot::open_events(const GroupRecipe& recipe) {
+  events_.clear();
+  for (size_t i = 0; i < recipe.requests.size(); ++i) {
+    const EventRequest& request = recipe.requests[i];
+    const EventSpec& event = EventSpec::of(request.event);
+    const Encoding& encoding = recipe.layout.encoding(i, slot_);
+    const int group_fd = i == 0 || recipe.leader_fd >= 0 ? recipe.leader_fd : fd();
+    perf_event_attr attr = make_attr(event, encoding, request.rate);
+    set_start(attr, recipe, i == 0, request.paused);
+    if (request.configure) request.configure(attr);
+    sys::Fd fd = open_or_explain(recipe, slot_, event, attr, encoding.config3, group_fd);
+    if (!fd) return false;
+    events_.push_back({attr, std::move(fd), nullptr});
+  }
+  return true;
+}
+
 std::optional<OpenSlot> OpenSlot::open(const GroupRecipe& recipe, const Slot& slot) {
   OpenSlot opened;
   opened.slot_ = slot;
@@ -77,17 +94,12 @@ std::optional<OpenSlot> OpenSlot::open(const GroupRecipe& recipe, const Slot& sl
       recipe.inherit && !recipe.enable_on_exec && recipe.requests.size() > 1;
   const sys::Fd anchor = may_fork_midway ? keep_events_on(slot.tid) : sys::Fd{};
 
-  for (size_t i = 0; i < recipe.requests.size(); ++i) {
-    const EventRequest& request = recipe.requests[i];
-    const EventSpec& event = EventSpec::of(request.event);
-    const Encoding& encoding = recipe.layout.encoding(i, slot);
-    const int group_fd = i == 0 || recipe.leader_fd >= 0 ? recipe.leader_fd : opened.fd();
-    perf_event_attr attr = make_attr(event, encoding, request.rate);
-    set_start(attr, recipe, i == 0, request.paused);
-    if (request.configure) request.configure(attr);
-    sys::Fd fd = open_or_explain(recipe, slot, event, attr, encoding.config3, group_fd);
-    if (!fd) return std::nullopt;
-    opened.events_.push_back({attr, std::move(fd), nullptr});
+  // A child born between two of the opens has half a group, and until it ends every read fails with
+  // ECHILD (__perf_read_group_add). Closing the events takes its copies away.
+  constexpr int most_attempts = 100;
+  for (int attempt = 1; attempt <= most_attempts; ++attempt) {
+    if (!opened.open_events(recipe)) return std::nullopt;
+    if (!may_fork_midway || !is_inherited_in_part(opened.fd())) break;
   }
 
   if (recipe.time_each_cpu && slot.tid != Slot::any && slot.cpu != Slot::any &&

@@ -72,6 +72,8 @@ class OpenSlot {
   };
 
   OpenSlot() = default;
+  /// False if the slot has vanished.
+  bool open_events(const GroupRecipe& recipe);
 
   Slot slot_;
   uint64_t cpu_incarnation_ = 0;

@@ -11,10 +11,20 @@
 #include "sys/failure.hpp"
 
 namespace perfhook::detail {
+namespace {
+
+// The kernel refuses to open a group whose reading would be longer than 16 KiB.
+using ReadingWords = std::array<uint64_t, 2048>;
+
+}  // namespace
+
+bool is_inherited_in_part(int leader) {
+  ReadingWords words;
+  return ::read(leader, words.data(), sizeof words) < 0 && errno == ECHILD;
+}
 
 size_t read_events(int fd, uint64_t format, std::span<Reading> out) {
-  // The kernel refuses to open a group whose reading would be longer than 16 KiB.
-  std::array<uint64_t, 2048> words;
+  ReadingWords words;
   ssize_t size = ::read(fd, words.data(), sizeof words);
   // While a child exits, its copy of the group differs from the parent's (__perf_read_group_add).
   for (int tries = 0; size < 0 && errno == ECHILD && tries < 100'000; ++tries) {

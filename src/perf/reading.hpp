@@ -27,4 +27,7 @@ struct Reading {
 /// that lost its counter, and one for a group that CPU hotplug dissolved.
 size_t read_events(int fd, uint64_t format, std::span<Reading> out);
 
+/// Whether some task has inherited only part of the group that `leader` reads, or is just ending.
+bool is_inherited_in_part(int leader);
+
 }  // namespace perfhook::detail

@@ -37,6 +37,25 @@ TEST(CounterLive, CountsOnlyWhileEnabledAndFromTheLastReset) {
   EXPECT_EQ(calls.measure([] { call_getppid(7); }).raw(), 7U);
 }
 
+TEST(GroupLive, StaysReadableIfAnOrphanIsBornBetweenItsEvents) {
+  Process target{
+      workload("say ready wait fork [ orphan [ repeat 9999 [ sleep 100 ] ] ] join say born "
+               "wait getppid 30 say done wait")};
+  target.read_line();
+  int opened = 0;
+  const auto fork_before_the_member = [&](perf_event_attr& /*attr*/) {
+    if (++opened != 2) return;
+    target.resume();
+    target.read_line();
+  };
+  Group group{{events::page_faults(), getppid_calls()},
+              {.target = Target::process(target.pid()), .adjust_attr = fork_before_the_member}};
+  group.enable();
+  target.resume();
+  target.read_line();
+  EXPECT_EQ(group.read().back().raw(), 30U);
+}
+
 TEST(Counter, MeasureStopsCountingWhenTheWorkThrows) {
   Counter calls{getppid_calls()};
   EXPECT_THROW(calls.measure([] { throw std::out_of_range("work"); }), std::out_of_range);

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstring>
 
 #include "base/text.hpp"
 #include "symbols/names.hpp"
+#include "sys/failure.hpp"
 
 namespace perfhook::symbols::detail {
 namespace {
@@ -56,8 +58,10 @@ ElfImage::ElfImage(OpenFile file, std::string name)
   // Files of /proc claim to be empty, and reading some of them takes data from other readers.
   const ssize_t size =
       file_.status.st_size == 0 ? 0 : ::pread(file_.fd.get(), start.data(), start.size(), 0);
-  check_identity({start.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))});
+  if (size < 0) throw sys::failure(errno, "cannot read " + quote(name_));
+  check_identity({start.data(), static_cast<size_t>(size)});
   start_libelf();
+  errno = 0;
   elf_.reset(elf_begin(file_.fd.get(), ELF_C_READ, nullptr));
   read_segments();
   read_sections();
@@ -67,6 +71,7 @@ ElfImage::ElfImage(std::vector<char> bytes, std::string name)
     : memory_(std::move(bytes)), name_(std::move(name)) {
   check_identity({memory_.data(), memory_.size()});
   start_libelf();
+  errno = 0;
   elf_.reset(elf_memory(memory_.data(), memory_.size()));
   read_segments();
   read_sections();
@@ -91,12 +96,14 @@ void ElfImage::check_identity(std::string_view start) const {
 }
 
 void ElfImage::read_segments() {
-  if (!elf_ || gelf_getehdr(elf(), &header_) == nullptr) throw damage("its header is not valid");
+  if (!elf_ || gelf_getehdr(elf(), &header_) == nullptr)
+    throw libelf_failure("its header is not valid");
   if (header_.e_phnum > most_segments) throw damage("it claims more than 1,024 segments");
   uint64_t note_room = largest_note_segment;
   for (int i = 0; i < header_.e_phnum; ++i) {
     GElf_Phdr segment{};
-    if (gelf_getphdr(elf(), i, &segment) == nullptr) throw damage("its segments are cut short");
+    if (gelf_getphdr(elf(), i, &segment) == nullptr)
+      throw libelf_failure("its segments are cut short");
     if (segment.p_type == PT_LOAD) {
       segments_.push_back(
           {segment.p_vaddr, segment.p_offset, segment.p_filesz, (segment.p_flags & PF_X) != 0});
@@ -118,7 +125,7 @@ void ElfImage::read_sections() {
   size_t count = 0;
   // libelf takes a table that lies past the end of the file for no table.
   if (elf_getshdrnum(elf(), &count) != 0 || count != header_.e_shnum) {
-    throw damage("it is cut short");
+    throw libelf_failure("it is cut short");
   }
   if (is_mostly_holes(file_, header_.e_shoff, gelf_fsize(elf(), ELF_T_SHDR, count, EV_CURRENT))) {
     throw damage("its table of sections is mostly holes in a sparse file");
@@ -126,7 +133,8 @@ void ElfImage::read_sections() {
   for (size_t i = 0; i < count; ++i) {
     Section& section = sections_.emplace_back();
     section.handle = elf_getscn(elf(), i);
-    if (gelf_getshdr(section.handle, &section.header) == nullptr) throw damage("it is cut short");
+    if (gelf_getshdr(section.handle, &section.header) == nullptr)
+      throw libelf_failure("it is cut short");
   }
   if (count == 0 || header_.e_shstrndx == SHN_UNDEF) return;
   // libdw would unpack compressed names, and then see other sections than those checked here.
@@ -183,9 +191,10 @@ Elf_Data* ElfImage::data(const Section& section) const {
     throw damage("section " + quote(section.name) + " is larger than the limit of 512 MiB");
   }
   if (section.header.sh_type != SHT_NOBITS) refuse_holes(section);
+  errno = 0;
   Elf_Data* content = elf_getdata(section.handle, nullptr);
   if (content == nullptr || (content->d_buf == nullptr && content->d_size != 0)) {
-    throw damage("section " + quote(section.name) + " is cut short or not valid");
+    throw libelf_failure("section " + quote(section.name) + " is cut short or not valid");
   }
   return content;
 }
@@ -205,6 +214,13 @@ void ElfImage::for_each_note(Elf_Data* notes, const NoteVisitor& visit) {
     visit({start + owner, strnlen(start + owner, note.n_namesz)}, note.n_type,
           {start + content, note.n_descsz});
   }
+}
+
+// libelf tells a failed read from a bad file only by the errno that it leaves.
+Error ElfImage::libelf_failure(std::string_view problem) const {
+  const int errnum = errno;
+  return errnum == ENOMEM || errnum == EIO ? sys::failure(errnum, "cannot read " + quote(name_))
+                                           : damage(problem);
 }
 
 Error ElfImage::damage(std::string_view problem) const {

@@ -82,6 +82,7 @@ class ElfImage {
   [[nodiscard]] Error damage(std::string_view problem) const;
 
  private:
+  [[nodiscard]] Error libelf_failure(std::string_view problem) const;
   void check_identity(std::string_view start) const;
   void read_segments();
   void read_sections();

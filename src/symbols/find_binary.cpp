@@ -225,6 +225,7 @@ FoundBinary find_binary(const std::string& name, pid_t pid) {
   }
   // Files are opened through it, after a look at what they are.
   if (::access("/proc/self/fd", F_OK) != 0) {
+    sys::throw_if_shortage("cannot open", name);
     throw Error{ErrorKind::not_supported, "cannot open " + quote(name) + ": /proc is not mounted",
                 "mount it: mount -t proc none /proc"};
   }

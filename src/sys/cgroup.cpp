@@ -16,14 +16,16 @@ namespace {
 
 bool is_cgroup_folder(const std::string& path) {
   struct statfs system {};
-  return ::statfs(path.c_str(), &system) == 0 &&
-         (system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC);
+  if (::statfs(path.c_str(), &system) != 0) throw_if_shortage("cannot look at", path);
+  return system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == CGROUP_SUPER_MAGIC;
 }
 
 bool on_same_file_system(const Fd& folder, const std::string& mount) {
   struct stat a {};
   struct stat b {};
-  return ::fstat(folder.get(), &a) == 0 && ::stat(mount.c_str(), &b) == 0 && a.st_dev == b.st_dev;
+  if (::fstat(folder.get(), &a) == 0 && ::stat(mount.c_str(), &b) == 0) return a.st_dev == b.st_dev;
+  throw_if_shortage("cannot look at", mount);
+  return false;
 }
 
 }  // namespace

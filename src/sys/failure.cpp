@@ -65,8 +65,17 @@ Error failure(int errnum, const std::string& attempt, std::string hint) {
           hint.empty() ? usual_fix(errnum) : std::move(hint), errnum};
 }
 
+bool is_shortage(int errnum) noexcept {
+  return errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM;
+}
+
+void throw_if_shortage(const char* attempt, const std::string& path) {
+  const int errnum = errno;
+  if (is_shortage(errnum)) throw failure(errnum, detail::concat(attempt, ' ', detail::quote(path)));
+}
+
 uint64_t descriptor_limit() noexcept {
-  rlimit limit{};
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur;
 }

@@ -11,6 +11,12 @@ namespace perfhook::sys {
 /// Without a `hint`, the usual fix for that errno is given.
 [[nodiscard]] Error failure(int errnum, const std::string& attempt, std::string hint = {});
 
+/// Whether descriptors or memory ran out, which must not pass for an answer from the kernel.
+bool is_shortage(int errnum) noexcept;
+
+/// Call it after a failure whose errno will be taken as "absent". It leaves errno as it is.
+void throw_if_shortage(const char* attempt, const std::string& path);
+
 /// The soft limit on open descriptors.
 uint64_t descriptor_limit() noexcept;
 

@@ -18,10 +18,7 @@ namespace {
 
 Fd open_if_present(const std::string& path, int directory, int flags) {
   Fd fd{::openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | flags)};
-  if (!fd && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
-    const int errnum = errno;
-    throw failure(errnum, "cannot open " + detail::quote(path));
-  }
+  if (!fd) throw_if_shortage("cannot open", path);
   return fd;
 }
 
@@ -44,6 +41,7 @@ std::optional<std::string> read_file(const std::string& path, int directory) {
     if (size > 0) {
       text.append(chunk.data(), static_cast<size_t>(size));
     } else if (errno != EINTR) {
+      throw_if_shortage("cannot read", path);
       return std::nullopt;
     }
   }
@@ -58,14 +56,21 @@ std::optional<std::vector<std::string>> list_directory(const std::string& path, 
   Fd fd = open_if_present(path, directory, O_DIRECTORY);
   if (!fd) return std::nullopt;
   const std::unique_ptr<DIR, int (*)(DIR*)> folder{::fdopendir(fd.get()), ::closedir};
-  if (!folder) return std::nullopt;
+  if (!folder) {
+    throw_if_shortage("cannot list", path);
+    return std::nullopt;
+  }
   fd.release();
 
   std::vector<std::string> names;
-  while (const dirent* entry = ::readdir(folder.get())) {
+  for (;;) {
+    errno = 0;
+    const dirent* entry = ::readdir(folder.get());
+    if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") names.emplace_back(name);
   }
+  throw_if_shortage("cannot list", path);
   std::sort(names.begin(), names.end());
   return names;
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/text.hpp"
+#include "sys/failure.hpp"
 
 namespace perfhook::sys {
 
@@ -11,7 +12,9 @@ namespace perfhook::sys {
 uint64_t cpu_incarnation(int cpu) {
   const std::string path = detail::concat("/sys/devices/system/cpu/cpu", cpu, "/topology");
   struct stat status {};
-  return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+  if (::stat(path.c_str(), &status) == 0) return status.st_ino;
+  throw_if_shortage("cannot look at", path);
+  return 0;
 }
 
 }  // namespace perfhook::sys

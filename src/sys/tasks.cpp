@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "sys/failure.hpp"
 #include "sys/file.hpp"
 
 namespace perfhook::sys {
@@ -51,6 +52,7 @@ std::optional<Lineage> lineage_of(int pid) {
 bool proc_shows_our_pid_namespace() {
   std::array<char, 16> link{};
   const ssize_t size = ::readlink("/proc/self", link.data(), link.size());
+  if (size < 0) throw_if_shortage("cannot read", "/proc/self");
   return size > 0 && parse_number<int>({link.data(), static_cast<size_t>(size)}) == ::getpid();
 }
 
@@ -125,8 +127,9 @@ std::vector<Task> ProcessTree::scan() {
 // A kernel without pid namespaces has no such file.
 uint32_t own_pid_namespace() {
   struct stat status {};
-  return ::stat("/proc/self/ns/pid", &status) == 0 ? static_cast<uint32_t>(status.st_ino)
-                                                   : initial_pid_namespace;
+  if (::stat("/proc/self/ns/pid", &status) == 0) return static_cast<uint32_t>(status.st_ino);
+  throw_if_shortage("cannot look at", "/proc/self/ns/pid");
+  return initial_pid_namespace;
 }
 
 Fd open_pidfd(int pid) { return Fd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))}; }

@@ -68,7 +68,7 @@ Error tracefs_empty() {
 }
 
 Error tracefs_unmountable(int errnum) {
-  if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM) {
+  if (is_shortage(errnum)) {
     return failure(errnum, "cannot open tracefs");
   }
   if (errnum == ENODEV) {

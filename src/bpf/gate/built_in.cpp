@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
+#include "bpf/object/load_failure.hpp"
 #include "sys/failure.hpp"
 #include "sys/privilege.hpp"
 
 namespace perfhook::bpf::detail {
 
 Error built_in_failure(int errnum, const std::string& attempt, const std::string& reason) {
-  if (errnum == EMFILE || errnum == ENFILE || errnum == ENOMEM) {
-    return sys::failure(errnum, attempt);
-  }
+  if (sys::is_shortage(errnum)) return sys::failure(errnum, attempt);
+  if (auto unread = explain_unread_kernel_types(attempt, reason)) return *unread;
   const sys::Privilege held = sys::Privilege::current();
   if (errnum == EPERM) {
     return {

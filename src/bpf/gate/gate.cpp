@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
 #include "bpf/gate/program.hpp"
+#include "bpf/object/load_failure.hpp"
 #include "bpf/probe/usdt_layout.hpp"
 #include "sys/bpf_link.hpp"
 
@@ -58,6 +59,7 @@ BuiltIn<gate_bpf> load_gate(GateForm form, const Scope& scope, const Handler& ha
     bpf_map__set_autocreate(gate->maps.usdt_sites, false);
   }
   gate.load();
+  if (gate->bss == nullptr) throw failed_libbpf_trial("cannot load a gate", "mapped arrays");
   return gate;
 }
 

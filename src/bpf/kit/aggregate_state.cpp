@@ -48,7 +48,7 @@ RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* type
   }
   if (!states->memory) {
     throw Error(ErrorKind::failed, "cannot map the state of " + quote(info.name),
-                "check this process's limit on address space");
+                "this process may be short of memory, or at its limit on address space");
   }
   value_type = Type{blank->layout};
   if (info.kind == AggregateKind::ring || info.kind == AggregateKind::counter) return;

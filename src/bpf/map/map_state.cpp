@@ -1,9 +1,12 @@
 #include "bpf/map/map_state.hpp"
 
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <sys/mman.h>
 
 #include <perfhook/bpf/per_cpu.hpp>
+
+#include <algorithm>
 
 #include "base/text.hpp"
 #include "sys/failure.hpp"
@@ -46,7 +49,10 @@ std::string name_of_map(const bpf_map* map) {
 
 sys::Mapping map_array_values(int fd, const MapInfo& info) {
   const int protection = info.kind == MapKind::constants ? PROT_READ : PROT_READ | PROT_WRITE;
-  return {fd, per_cpu_stride(info.value_size) * info.capacity, protection};
+  sys::Mapping memory{fd, per_cpu_stride(info.value_size) * info.capacity, protection};
+  // Others can be used through system calls instead, but a variable cannot be set alone.
+  if (!memory && info.kind == MapKind::globals) sys::throw_if_shortage("cannot map", info.name);
+  return memory;
 }
 
 template <class Word>
@@ -88,6 +94,13 @@ MapInfo describe_map(const bpf_map* map) {
           .value_size = bpf_map__value_size(map)};
 }
 
+// libbpf forgets a section's type if the kernel would not take it.
+uint32_t value_type_of(const bpf_map* map, const btf* types) {
+  const uint32_t id = bpf_map__btf_value_type_id(map);
+  if (id != 0 || types == nullptr || !bpf_map__is_internal(map)) return id;
+  return std::max(btf__find_by_name_kind(types, name_of_map(map).c_str(), BTF_KIND_DATASEC), 0);
+}
+
 std::shared_ptr<const RawMap::Impl> view_map(const bpf_map* map, const btf* types) {
   MapInfo info = describe_map(map);
   const bool is_stack_map = info.kind == MapKind::stack_trace;
@@ -101,9 +114,8 @@ std::shared_ptr<const RawMap::Impl> view_map(const bpf_map* map, const btf* type
       .fd = sys::Fd::duplicate(fd),
       .key_layout = has_index && key_id == 0 ? unsigned_layout(info.key_size)
                                              : read_layout(types, key_id, info.key_size),
-      .value_layout = is_stack_map
-                          ? address_list_layout(info.value_size)
-                          : read_layout(types, bpf_map__btf_value_type_id(map), info.value_size),
+      .value_layout = is_stack_map ? address_list_layout(info.value_size)
+                                   : read_layout(types, value_type_of(map, types), info.value_size),
       .cpus = info.per_cpu ? CpuSet::possible() : CpuSet{},
       .memory = is_mappable ? map_array_values(fd, info) : sys::Mapping{}});
 }

@@ -27,6 +27,9 @@ namespace detail {
 
 MapInfo describe_map(const bpf_map* map);
 
+/// The BTF id of its values' type, or 0.
+uint32_t value_type_of(const bpf_map* map, const btf* types);
+
 /// A view of a loaded map that needs nothing of libbpf's afterwards.
 std::shared_ptr<const RawMap::Impl> view_map(const bpf_map* map, const btf* types);
 

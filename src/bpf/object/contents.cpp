@@ -122,7 +122,7 @@ Variable find_variable(const bpf_object* object, std::string_view name) {
   for (bpf_map* map : maps_of(object)) {
     if (!bpf_map__is_internal(map)) continue;
     const LayoutPtr section =
-        read_layout(types, bpf_map__btf_value_type_id(map), bpf_map__value_size(map));
+        read_layout(types, value_type_of(map, types), bpf_map__value_size(map));
     for (const Layout::Member& variable : section->members) {
       if (variable.name == name) return {map, variable.bit_offset / 8, variable.layout};
       // The others are functions' own statics, such as the formats of bpf_printk.

@@ -1,9 +1,12 @@
 #include "bpf/object/load_failure.hpp"
 
+#include <bpf/libbpf.h>
+#include <unistd.h>
 #include <perfhook/bpf/verifier_error.hpp>
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "base/text.hpp"
 #include "sys/failure.hpp"
@@ -116,6 +119,44 @@ Error load_not_permitted(int errnum, const std::string& attempt, const sys::Priv
 
 }  // namespace
 
+Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) {
+  return {ErrorKind::failed,
+          concat(attempt, ": libbpf's trial of ", feature, " failed, and it tries only once"),
+          "start this program again; it may have been short of memory or descriptors, or refused "
+          "by a security policy"};
+}
+
+// libbpf drops the errno.
+std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
+                                                 std::string_view reason) {
+  if (!mentions_any(reason, {"failed to find valid kernel BTF"}) ||
+      ::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+    return std::nullopt;
+  }
+  return Error{ErrorKind::not_supported, attempt + ": libbpf cannot read /sys/kernel/btf/vmlinux",
+               "use a newer libbpf; or try again, if this process was short of memory or "
+               "descriptors"};
+}
+
+void require_whole_load(const bpf_object* loaded, const std::string& name, const LibbpfLog& log) {
+  const std::string attempt = "cannot load the types of " + quote(name);
+  bool kernel_refused_types = false;
+  for (const std::string_view warning : log.warnings()) {
+    if (!mentions_any(warning, {"Retrying without BTF", "Error loading .BTF"})) continue;
+    kernel_refused_types = true;
+    for (const int errnum : {ENOMEM, EMFILE, ENFILE, EPERM}) {
+      if (mentions_any(warning, {concat('-', errnum, ')'), concat(": -", errnum, '.'),
+                                 concat('-', strerrorname_np(errnum))})) {
+        throw sys::failure(errnum, attempt);
+      }
+    }
+  }
+  if (bpf_object__btf(loaded) != nullptr && bpf_object__btf_fd(loaded) < 0 &&
+      !kernel_refused_types) {
+    throw failed_libbpf_trial(attempt, "BTF");
+  }
+}
+
 void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& log) {
   const std::string attempt = "cannot load " + quote(name);
   if (errnum == EMFILE || errnum == ENFILE) throw sys::failure(errnum, attempt);
@@ -123,6 +164,9 @@ void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& lo
   // libbpf sizes the buffer for the verifier's log, and names failed relocations in it.
   for (const std::string& warning : log.warnings()) {
     const auto text = text_between(warning, "-- BEGIN PROG LOAD LOG --\n", "-- END PROG LOAD LOG");
+    if (mentions_any(text, {".bss' is referenced but", "data' is referenced but"})) {
+      throw failed_libbpf_trial(attempt, "global variables");
+    }
     if (!read_refusal(text).reason.empty()) throw_refusal(text_between(warning, "'", "'"), text);
   }
   if (errnum == EPERM || errnum == EACCES) {
@@ -131,6 +175,7 @@ void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& lo
 
   const std::string reason = log.reason(std::generic_category().message(errnum));
   const std::string message = concat(attempt, ": ", reason);
+  if (auto unread = explain_unread_kernel_types(attempt, reason)) throw Error(*unread);
   if (errnum == ENOMEM || errnum == E2BIG) {
     throw Error(ErrorKind::limit_reached, message, "make the maps or their entries smaller",
                 errnum);

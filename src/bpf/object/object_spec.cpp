@@ -83,6 +83,13 @@ void require_memory_for_maps(const bpf_object* object, const std::string& name) 
   }
 }
 
+size_t mappable_maps(const bpf_object* object) {
+  const auto maps = detail::maps_of(object);
+  return std::count_if(maps.begin(), maps.end(), [](const bpf_map* map) {
+    return (bpf_map__map_flags(map) & BPF_F_MMAPABLE) != 0;
+  });
+}
+
 // Objects written for a loader of their own often leave these two sizes to it.
 void complete_map_sizes(const bpf_object* object, const std::string& name) {
   constexpr uint32_t default_stack_depth = 127;
@@ -242,9 +249,14 @@ Object ObjectSpec::load() {
   require_decodable_maps(object);
   require_descriptors_for_load(object, spent.name);
 
+  const size_t mappable = mappable_maps(object);
   const detail::LibbpfLog log;
   const int error = -bpf_object__load(object);
   if (error != 0) detail::throw_load_failure(error, spent.name, log);
+  detail::require_whole_load(object, spent.name, log);
+  if (mappable_maps(object) < mappable) {
+    throw detail::failed_libbpf_trial("cannot load " + quote(spent.name), "mapped arrays");
+  }
   return detail::ObjectAccess::wrap(
       std::make_shared<const detail::LoadedObject>(object, std::move(spent.object)));
 }

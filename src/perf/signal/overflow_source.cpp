@@ -127,8 +127,9 @@ class OverflowSource final : public SignalSource {
     const f_owner_ex owner{F_OWNER_TID, plan_.receiver};
     if (::fcntl(fd, F_SETOWN_EX, &owner) != 0 || ::fcntl(fd, F_SETSIG, plan_.signal) != 0 ||
         ::fcntl(fd, F_SETFL, O_ASYNC) != 0) {
-      throw sys::failure(errno, concat("cannot direct a signal to thread ", plan_.receiver),
-                         "give the id of a living thread, as gettid() returns it");
+      throw sys::failure(
+          errno, concat("cannot direct a signal to thread ", plan_.receiver),
+          errno == ESRCH ? "give the id of a living thread, as gettid() returns it" : "");
     }
   }
 

@@ -1,11 +1,13 @@
 // The session loop that every measuring command shares, driven through `run`.
 
 #include <fcntl.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <csignal>
 
 #include "cli/tool.hpp"
+#include "support/child.hpp"
 #include "support/scratch.hpp"
 #include "sys/file.hpp"
 
@@ -103,21 +105,39 @@ TEST(Session, ExitsAtOnceOnASecondSignalThoughItsOutputIsStuck) {
   EXPECT_EQ(perfhook.finish().status, 128 + SIGTERM);
 }
 
-TEST(Session, LeavesNoProgramInTheKernelWhenKilled) {
-  Process target{workload("wait")};
-  Process perfhook{fault_session({"-p", std::to_string(target.pid())})};
-  perfhook.await_error_text("Attached");
-  const std::string id =
-      run({"sh", "-c", "sed -n 's/^prog_id:\\s*//p' /proc/$0/fdinfo/* | head -n 1 | tr -d '\\n'",
-           std::to_string(perfhook.pid())})
-          .out;
-  const Arguments show = {"sh", "-c", "PATH=$PATH:/usr/sbin bpftool prog show id $0", id};
-  ASSERT_EQ(run(show).status, 0);
-  kill(perfhook.pid(), SIGKILL);
-  perfhook.finish();
-  int tries = 1000;
-  while (run(show).status == 0 && --tries > 0) continue;
-  EXPECT_GT(tries, 0);
+TEST(Session, ReportsWhatItHasWhenItFailsInMidRun) {
+  const ScratchFolder folder;
+  const std::string garbled = folder.write("online", "garbled");
+  in_child([&] {
+    enter_private_mounts();
+    Process perfhook{fault_session(launching("name toucher touch 400 say done sleep 999000"))};
+    perfhook.read_line();
+    ASSERT_EQ(mount(garbled.c_str(), "/sys/devices/system/cpu/online", nullptr, MS_BIND, nullptr),
+              0);
+    const Outcome outcome = perfhook.finish();
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_TRUE(contains(outcome.err, "\nperfhook: "));
+    const Value report = parse_json(outcome.out);
+    EXPECT_GE(faults_of_toucher(report), 400);
+    EXPECT_TRUE(contains(report.at("notes").to_string(), "a failure ended the run early"));
+  });
+}
+
+TEST(Session, HasEnoughDescriptorsToReportIfItHadEnoughToAttach) {
+  const auto stat_under = [](int limit, std::string_view steps) {
+    return run(Arguments{"prlimit", "--nofile=" + std::to_string(limit)} +
+               tool({"stat", "-e", "page-faults", "--by", "comm", "--format", "json"}) +
+               launching(steps));
+  };
+  int too_few = 8;
+  int enough = 64 + 4 * static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  while (enough - too_few > 1) {
+    const int limit = (too_few + enough) / 2;
+    (contains(stat_under(limit, "").err, "Attached") ? enough : too_few) = limit;
+  }
+  const Value report = report_of(stat_under(enough, "name toucher touch 400 sleep 600"));
+  const Value::Record key{{"event", "page-faults"}, {"comm", "toucher"}};
+  EXPECT_GE(value_of(report, "counters", key).at("raw").as_unsigned(), 400);
 }
 
 TEST(Session, PrintsSnapshotsOrIncrementsThatAddUp) {

@@ -2,22 +2,14 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <filesystem>
 #include <set>
 
+#include "support/holdings.hpp"
 #include "support/process.hpp"
 
 namespace {
 
-std::set<std::string> open_descriptors() {
-  std::set<std::string> found;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const std::string file = std::filesystem::read_symlink(entry);
-    const bool is_this_listing = file.starts_with("/proc/") && file.ends_with("/fd");
-    if (!is_this_listing) found.insert(entry.path().filename().string() + " -> " + file);
-  }
-  return found;
-}
+using perfhook::test::open_descriptors;
 
 class DescriptorLeakCheck : public testing::EmptyTestEventListener {
   void OnTestStart(const testing::TestInfo& /*test*/) override { before_ = open_descriptors(); }

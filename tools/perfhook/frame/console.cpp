@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <new>
 
@@ -14,15 +15,15 @@ namespace {
 
 constexpr std::string_view erase_line = "\r\x1b[K";
 
-bool& progress_is_showing() {
-  static bool showing = false;
+// The exporter prints from several threads.
+std::atomic<bool>& progress_is_showing() {
+  static std::atomic<bool> showing = false;
   return showing;
 }
 
 // One write, so that a launched command's output cannot split the line.
 void write_to_console(std::string text) {
-  if (progress_is_showing()) text.insert(0, erase_line);
-  progress_is_showing() = false;
+  if (progress_is_showing().exchange(false)) text.insert(0, erase_line);
   std::fwrite(text.data(), 1, text.size(), stderr);
 }
 

@@ -27,6 +27,8 @@ class Output {
   /// Writes the report, or `rendered` in place of its tables. New notes go to standard error, and
   /// so do losses unless they are already on standard output as text.
   void write(const Report& report, const std::optional<std::string>& rendered = {});
+  /// Whether a write has failed, perhaps halfway through a report.
+  [[nodiscard]] bool has_failed() const { return file_.has_failed(); }
   /// Prints those that have not been printed yet.
   void show_notes(const std::vector<std::string>& notes);
 

@@ -166,11 +166,13 @@ OutputFile::OutputFile(const std::optional<std::string>& path) {
 }
 
 void OutputFile::write(std::string_view bytes) {
+  has_failed_ = true;
   if (fd_) {
     write_whole(fd_.get(), bytes, name_);
   } else {
     replace(bytes);
   }
+  has_failed_ = false;
 }
 
 void OutputFile::replace(std::string_view bytes) {

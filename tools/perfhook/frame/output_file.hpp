@@ -21,6 +21,7 @@ class OutputFile {
 
   /// -1 for a regular file that has not been replaced yet.
   [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] bool has_failed() const { return has_failed_; }
   [[nodiscard]] bool is_standard_output() const { return is_standard_output_; }
 
  private:
@@ -30,6 +31,7 @@ class OutputFile {
   std::string replaced_;  // The regular file's path, past all symlinks.
   sys::Fd fd_;
   bool is_standard_output_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace perfhook::cli

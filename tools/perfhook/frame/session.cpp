@@ -2,12 +2,15 @@
 
 #include <perfhook/exit_watch.hpp>
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 
 #include "frame/collector.hpp"
 #include "frame/console.hpp"
+#include "frame/descriptor.hpp"
 #include "frame/launched_command.hpp"
 #include "frame/output.hpp"
 #include "frame/stop_signals.hpp"
@@ -25,6 +28,14 @@ Loss unmeasured_loss() {
   return loss;
 }
 
+// Upkeep and reports open files and maps. Holding these during the attach refuses a run that has no
+// room for them at its start, rather than at its end.
+std::array<Descriptor, 8> spare_descriptors() {
+  std::array<Descriptor, 8> spares;
+  for (Descriptor& spare : spares) spare = Descriptor{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
+  return spares;
+}
+
 class Session {
  public:
   explicit Session(const CommandLine& line) : line_(&line), output_(line) {
@@ -38,6 +49,7 @@ class Session {
     signals_.emplace();
     if (command_) signals_->take_along(command_->pid());
 
+    const auto room_to_report = spare_descriptors();
     collector_ = line.command().collect(line, target);
     output_.expect(collector_->outline());
     start_ = last_read_ = Clock::now();
@@ -46,15 +58,17 @@ class Session {
   }
 
   int run() {
-    // A signal during the attach: the command stays held, and never runs.
-    if (signals_->received() != 0) command_.reset();
+    // After a signal during the attach the command never runs, which must not pass for its success.
+    if (command_ && signals_->received() != 0) return 128 + signals_->received();
     if (command_) command_->start();
-    measure();
+    try {
+      measure();
+    } catch (const std::exception& failure) {
+      if (!output_.has_failed()) report_despite(failure);
+      throw;
+    }
 
-    collector_->stop();
-    const Clock::time_point end = Clock::now();
-    write_records(end);
-    Report last = read_report(end);
+    Report last = last_report();
     const bool cut_short = command_ && end_command(last);
     write(last);
     const int status = command_ ? command_->finish() : 0;
@@ -83,6 +97,24 @@ class Session {
         output_.show_notes(collector_->notes());
         if (isatty(STDERR_FILENO) != 0) show_progress(collector_->progress());
       }
+    }
+  }
+
+  Report last_report() {
+    collector_->stop();
+    const Clock::time_point end = Clock::now();
+    write_records(end);
+    return read_report(end);
+  }
+
+  void report_despite(const std::exception& failure) {
+    try {
+      Report last = last_report();
+      last.notes.push_back(std::string("a failure ended the run early, so some may be missing: ") +
+                           failure.what());
+      write(last);
+    } catch (const std::exception& second) {
+      print_note(std::string("there is no last report: ") + second.what());
     }
   }
 

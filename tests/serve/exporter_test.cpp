@@ -2,6 +2,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <thread>
+
 #include "base/text.hpp"
 #include "serve/exporter_process.hpp"
 
@@ -72,6 +74,44 @@ TEST(Serve, ReloadKeepsUnchangedTotalsAndSurvivesABadConfig) {
   EXPECT_FALSE(contains(page, "dropped"));
   EXPECT_EQ(sample(page, "perfhook_config_reload_successful"), 0);
   EXPECT_TRUE(contains(exporter.stop().err, "did you mean 'cycles'"));
+}
+
+TEST(Serve, ScrapesProfilesAndReloadsAtOnceLoseNothing) {
+  Caller caller;
+  const std::string kept = calls_of(caller, "kept");
+  const std::string hits =
+      collector("hits", Arguments{"count", "syscall:getppid"} + caller.scope());
+  const std::string profile =
+      R"({"max_concurrent":2,"args":["profile","-p",)" + caller.scope().back() + "]}";
+  ExporterProcess exporter{{kept, hits}, 0, profile};
+
+  std::vector<std::jthread> clients;
+  for (int i = 0; i < 2; ++i) {
+    clients.emplace_back([&] {
+      EXPECT_EQ(http_get(exporter.port(), "/debug/pprof/profile?seconds=1").status, 200);
+    });
+    clients.emplace_back([&](const std::stop_token& stop) {
+      for (double before = 0; !stop.stop_requested(); usleep(5000)) {
+        const double now = sample(exporter.metrics(), "perfhook_hits_total").value_or(0);
+        EXPECT_GE(now, std::exchange(before, now));
+      }
+    });
+  }
+  Arguments collectors{kept, hits};
+  for (int i = 3; i <= 5; ++i) {
+    caller.step();
+    collectors.push_back(
+        collector(concat("more", i), Arguments{"stat", "-e", "faults"} + caller.scope()));
+    exporter.reload(ExporterProcess::config_of(collectors, profile), concat("Reloaded ", i));
+  }
+  exporter.reload(ExporterProcess::config_of({kept, hits}, profile), "Reloaded 2");
+  clients.clear();
+
+  const std::string page = exporter.metrics();
+  EXPECT_EQ(calls_in(page, "kept"), 3000);
+  EXPECT_EQ(sample(page, "perfhook_hits_total"), 3000);
+  const Outcome outcome = exporter.stop();
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
 }
 
 TEST(Serve, ACollectorWhoseTargetEndedIsDownAndKeepsItsTotal) {

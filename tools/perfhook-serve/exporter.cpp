@@ -1,5 +1,6 @@
 #include "exporter.hpp"
 
+#include <malloc.h>
 #include <sys/signalfd.h>
 
 #include <algorithm>
@@ -121,7 +122,10 @@ class Exporter {
         if (due) collector->upkeep();
       }
       signalfd_siginfo hangup{};
-      if (read(hangups_.get(), &hangup, sizeof hangup) > 0) reload();
+      if (read(hangups_.get(), &hangup, sizeof hangup) > 0) {
+        reload();
+        malloc_trim(0);
+      }
     }
   }
 
@@ -140,7 +144,9 @@ class Exporter {
          }},
         {"/debug/pprof/profile", [this](const Request& request) {
            const std::optional<ProfileConfig> config = current().profile;
-           return profiles_.answer(request, config);
+           Reply reply = profiles_.answer(request, config);
+           if (reply.status == 200) malloc_trim(0);
+           return reply;
          }}};
   }
 
@@ -204,6 +210,8 @@ int run_exporter(const cli::CommandLine& line) {
   const std::string path = line.all("config").front();
   cli::raise_descriptor_limit();
   if (line.has("check")) return check_config(path);
+  // Otherwise each thread's own heap would come to keep as much as a profile needs.
+  mallopt(M_ARENA_MAX, 1);
   Exporter{path, address}.run();
   return 0;
 }

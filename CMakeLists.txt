@@ -14,6 +14,7 @@ option(PERFHOOK_WERROR "Treat compiler warnings as errors" OFF)
 option(PERFHOOK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 cmake_dependent_option(PERFHOOK_FUZZ "Also instrument for libFuzzer, which needs clang"
   OFF PERFHOOK_SANITIZE OFF)
+option(PERFHOOK_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   cmake_dependent_option(BUILD_TESTING "Build the tests and examples" ON

@@ -74,3 +74,15 @@ build_for_guest() {
   [[ -e $(build_folder "$1")/.ninja_log ]] || say "making the $1 build, which takes a few minutes"
   quietly build "$@" || exit
 }
+
+# test_in_full PRESET SUITE FILTER [LAUNCHER]...
+# Builds a suite, and runs the long form of the matching tests on this machine.
+test_in_full() {
+  local program
+  program=$(build_folder "$1")/tests/bin/$2_test
+  install_missing build extras test
+  configure "$1"
+  build_with_progress "$1" "$2_test"
+  [[ $("${@:4}" "$program" --gtest_list_tests --gtest_filter="$3") ]] || die "no test matches $3"
+  as_root env PERFHOOK_TEST_IN_FULL=1 "${@:4}" "$program" --gtest_filter="$3"
+}

@@ -1,0 +1,1 @@
+perfhook_add_test_program(stress perfhook::profile)

@@ -33,7 +33,7 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile,
   const uint64_t tenths = (cut * 1000 + samples / 2) / samples;
   return concat(cut, " of ", samples, " stacks (", tenths / 10, '.', tenths % 10,
                 "%) do not reach their root and are marked ", cut_mark,
-                ": they pass through code without ",
+                ": they pass through code without usable ",
                 lacking.at(static_cast<size_t>(options.unwind)), ", or are deeper than ",
                 options.depth, " frames.");
 }

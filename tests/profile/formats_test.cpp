@@ -74,7 +74,7 @@ Profile awkward_profile() {
 
 TEST(TopList, RecursionCountsOnceAndTheRestIsSummed) {
   EXPECT_EQ(to_top_list(known_profile()),
-            "100 samples of cpu-clock (1.00 s) over 2.00 s; 5.00% have a cut stack; "
+            "100 samples of cpu-clock (1.00 s) over 2.00 s; 95.00% reach their root; "
             "loss: map_full 7\n\n"
             "  self   total  samples  page-faults  file      function\n"
             "50.00%  75.00%       50            5  app       parse\n"
@@ -191,7 +191,7 @@ TEST(Pprof, AwkwardNamesChangeNoTotal) {
 
 TEST(FlameGraph, StatesItsLossAndItsShareOfCutStacks) {
   EXPECT_TRUE(
-      contains(to_flame_graph(known_profile()), "5.00% have a cut stack; loss: map_full 7"));
+      contains(to_flame_graph(known_profile()), "95.00% reach their root; loss: map_full 7"));
 }
 
 TEST(FlameGraph, ARatioColoursFramesAndHasALegend) {

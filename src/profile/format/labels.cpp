@@ -79,7 +79,7 @@ std::string summary(const Profile& profile) {
   if (profile.duration.count() > 0) {
     text += " over " + in_seconds(static_cast<double>(profile.duration.count()));
   }
-  if (cut > 0) text += concat("; ", share(cut, samples), " have a cut stack");
+  if (samples > 0) text += concat("; ", share(samples - cut, samples), " reach their root");
   return text + losses(profile.loss);
 }
 

@@ -22,7 +22,7 @@ std::string fixed(double number, int decimals);
 /// "12.35%"
 std::string share(uint64_t part, uint64_t whole);
 
-/// "1200 samples of cpu-clock (1.21 s) over 2.50 s", then the cut share and any loss.
+/// "1200 samples of cpu-clock (1.21 s) over 2.50 s", the share that is whole, and any loss.
 std::string summary(const Profile& profile);
 
 }  // namespace perfhook::profile::detail

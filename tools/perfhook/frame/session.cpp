@@ -10,11 +10,11 @@
 
 #include "frame/collector.hpp"
 #include "frame/console.hpp"
-#include "frame/descriptor.hpp"
 #include "frame/launched_command.hpp"
 #include "frame/output.hpp"
 #include "frame/stop_signals.hpp"
 #include "frame/waiting.hpp"
+#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -30,9 +30,9 @@ Loss unmeasured_loss() {
 
 // Upkeep and reports open files and maps. Holding these during the attach refuses a run that has no
 // room for them at its start, rather than at its end.
-std::array<Descriptor, 8> spare_descriptors() {
-  std::array<Descriptor, 8> spares;
-  for (Descriptor& spare : spares) spare = Descriptor{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
+std::array<sys::Fd, 8> spare_descriptors() {
+  std::array<sys::Fd, 8> spares;
+  for (sys::Fd& spare : spares) spare = sys::Fd{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
   return spares;
 }
 

@@ -52,8 +52,8 @@ int perfhook_exec(void* context) {
 }
 
 // Visits each task of the reader's pid namespace, in the reader's context. It finds the target, and
-// marks the children of marked processes.
-SEC("iter/task")
+// marks the children of marked processes. The loader turns it into a task iterator.
+SEC("raw_tp")
 int perfhook_scan(struct bpf_iter__task* context) {
   struct task_struct* task = context->task;
   struct perfhook_scope_state* scope = perfhook_get_scope();

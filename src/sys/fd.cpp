@@ -30,6 +30,13 @@ Mapping::Mapping(int fd, size_t size, int protection, off_t offset) noexcept {
   if (address != MAP_FAILED) bytes_ = {static_cast<std::byte*>(address), size};
 }
 
+Mapping Mapping::private_view(int fd, size_t size) noexcept {
+  Mapping view;
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (address != MAP_FAILED) view.bytes_ = {static_cast<std::byte*>(address), size};
+  return view;
+}
+
 Mapping::~Mapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }

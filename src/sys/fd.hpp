@@ -32,12 +32,14 @@ class Fd {
   int fd_ = -1;
 };
 
-/// Owns a shared mapping of a descriptor, or none. It keeps that file open.
+/// Owns a mapping of a descriptor, or none. It keeps that file open.
 class Mapping {
  public:
   Mapping() = default;
   /// Empty, with errno set, if the kernel refuses.
   Mapping(int fd, size_t size, int protection, off_t offset = 0) noexcept;
+  /// For reading a file that may not be shared.
+  static Mapping private_view(int fd, size_t size) noexcept;
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping other) noexcept {
     std::swap(bytes_, other.bytes_);

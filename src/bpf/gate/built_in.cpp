@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "bpf/object/kernel_types.hpp"
 #include "bpf/object/load_failure.hpp"
 #include "sys/failure.hpp"
 #include "sys/privilege.hpp"
@@ -18,7 +19,7 @@ Error built_in_failure(int errnum, const std::string& attempt, const std::string
         held.bpf && held.perfmon ? held.blame_policy() : held.how_to_gain("cap_bpf,cap_perfmon"),
         errnum};
   }
-  if (::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+  if (::access(kernel_types_path, R_OK) != 0) {
     return {ErrorKind::not_supported, attempt + ": this kernel does not describe its types",
             "mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF", errnum};
   }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "bpf/object/libbpf_log.hpp"
+#include "bpf/object/type_excerpt.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -21,9 +22,12 @@ void reuse_map(bpf_map* declared, int map);
 template <class Skeleton>
 class BuiltIn {
  public:
-  explicit BuiltIn(std::string role) : role_(std::move(role)) {
+  explicit BuiltIn(std::string role) : role_(std::move(role)), kernel_types_(elf()) {
+    bpf_object_open_opts options{};
+    options.sz = sizeof options;
+    options.btf_custom_path = kernel_types_.path();
     const LibbpfLog log;
-    skeleton_.reset(Skeleton::open());
+    skeleton_.reset(Skeleton::open(&options));
     if (!skeleton_) throw built_in_failure(errno, "cannot open " + role_, log.reason());
   }
 
@@ -41,7 +45,14 @@ class BuiltIn {
     void operator()(Skeleton* skeleton) const { Skeleton::destroy(skeleton); }
   };
 
+  static std::span<const std::byte> elf() {
+    size_t size = 0;
+    const void* bytes = Skeleton::elf_bytes(&size);
+    return {static_cast<const std::byte*>(bytes), size};
+  }
+
   std::string role_;
+  TypeExcerpt kernel_types_;
   std::unique_ptr<Skeleton, Destroy> skeleton_;
 };
 

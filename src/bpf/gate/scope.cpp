@@ -11,6 +11,7 @@
 #include "../../../bpf/scope_state.h"
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
+#include "bpf/object/kernel_types.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
@@ -48,6 +49,28 @@ void enter_scope_cpus(const CpuSet& cpus, perfhook_scope_state& state) {
 sys::Fd hook_tracker(const char* tracepoint, const bpf_program* program) {
   sys::Fd link = sys::link_raw_tracepoint(bpf_program__fd(program), tracepoint);
   if (!link) throw built_in_failure(errno, concat("cannot follow tasks through ", tracepoint));
+  return link;
+}
+
+// libbpf would parse all the kernel's types to find the id of an iterator. So it is told that the
+// scan is for a raw tracepoint, and the instructions that it has relocated are loaded again here.
+sys::Fd link_task_scan(const bpf_program* relocated) {
+  const auto kernel = KernelTypes::read();
+  const auto iterator = kernel ? kernel->find_function("bpf_iter_task") : std::nullopt;
+  if (!iterator) {
+    throw built_in_failure(errno, "cannot list the kernel's tasks",
+                           concat("their iterator was not found in ", kernel_types_path));
+  }
+  bpf_prog_load_opts options{};
+  options.sz = sizeof options;
+  options.expected_attach_type = BPF_TRACE_ITER;
+  options.attach_btf_id = *iterator;
+  const LibbpfLog quiet;
+  const sys::Fd program{bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(relocated), "GPL",
+                                      bpf_program__insns(relocated),
+                                      bpf_program__insn_cnt(relocated), &options)};
+  sys::Fd link{program ? bpf_link_create(program.get(), 0, BPF_TRACE_ITER, nullptr) : -1};
+  if (!link) throw built_in_failure(errno, "cannot list the kernel's tasks");
   return link;
 }
 
@@ -137,9 +160,7 @@ void Scope::track_tasks() {
   if (target_.starts_at_exec()) {
     hooks_.push_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
   }
-  const sys::Fd scan{
-      bpf_link_create(bpf_program__fd(tracker->progs.perfhook_scan), 0, BPF_TRACE_ITER, nullptr)};
-  if (!scan) throw built_in_failure(errno, "cannot list the kernel's tasks");
+  const sys::Fd scan = link_task_scan(tracker->progs.perfhook_scan);
 
   scan_tasks(scan.get());
   perfhook_scope_state state = read_state();

@@ -68,6 +68,34 @@ std::vector<std::byte> read_first_bytes(const sys::Fd& file, size_t size, const 
   return bytes;
 }
 
+std::vector<std::span<const std::byte>> sections_called(const char* title,
+                                                        std::span<const std::byte> elf,
+                                                        const std::string& name) {
+  const Elf64_Ehdr header = checked_elf_header(elf, name);
+  const auto holds = [&](uint64_t offset, uint64_t size) {
+    return offset <= elf.size() && size <= elf.size() - offset;
+  };
+  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)))
+    throw broken_object(name, "truncated");
+  std::vector<std::pair<uint32_t, std::span<const std::byte>>> sections(header.e_shnum);
+  for (size_t i = 0; i < sections.size(); ++i) {
+    const auto section = read_plain<Elf64_Shdr>(&elf[header.e_shoff + i * sizeof(Elf64_Shdr)]);
+    if (section.sh_type == SHT_NOBITS) continue;
+    if (!holds(section.sh_offset, section.sh_size)) throw broken_object(name, "truncated");
+    sections[i] = {section.sh_name, elf.subspan(section.sh_offset, section.sh_size)};
+  }
+  if (header.e_shstrndx >= sections.size()) throw broken_object(name, "damaged");
+  const std::span<const std::byte> names = sections[header.e_shstrndx].second;
+  const size_t length = std::strlen(title) + 1;
+  std::vector<std::span<const std::byte>> found;
+  for (const auto& [name_at, content] : sections) {
+    if (name_at + length <= names.size() && std::memcmp(&names[name_at], title, length) == 0) {
+      found.push_back(content);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<std::byte> read_object_file(const std::string& path) {
@@ -90,26 +118,14 @@ std::vector<std::byte> read_object_file(const std::string& path) {
 
 void check_object_bytes(std::span<const std::byte> elf, const std::string& name) {
   check_object_size(elf.size(), name);
-  const Elf64_Ehdr header = checked_elf_header(elf, name);
-  const auto holds = [&](uint64_t offset, uint64_t size) {
-    return offset <= elf.size() && size <= elf.size() - offset;
-  };
-  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)))
-    throw broken_object(name, "truncated");
-  std::vector<std::pair<uint32_t, std::span<const std::byte>>> sections(header.e_shnum);
-  for (size_t i = 0; i < sections.size(); ++i) {
-    const auto section = read_plain<Elf64_Shdr>(&elf[header.e_shoff + i * sizeof(Elf64_Shdr)]);
-    if (section.sh_type == SHT_NOBITS) continue;
-    if (!holds(section.sh_offset, section.sh_size)) throw broken_object(name, "truncated");
-    sections[i] = {section.sh_name, elf.subspan(section.sh_offset, section.sh_size)};
+  for (const auto types : sections_called(".BTF", elf, name)) {
+    if (!is_sound_btf(types)) throw broken_object(name, "damaged");
   }
-  if (header.e_shstrndx >= sections.size()) throw broken_object(name, "damaged");
-  const std::span<const std::byte> names = sections[header.e_shstrndx].second;
-  for (const auto& [name_at, content] : sections) {
-    const bool is_btf = size_t{name_at} + sizeof ".BTF" <= names.size() &&
-                        std::memcmp(&names[name_at], ".BTF", sizeof ".BTF") == 0;
-    if (is_btf && !is_sound_btf(content)) throw broken_object(name, "damaged");
-  }
+}
+
+std::span<const std::byte> find_section(std::span<const std::byte> elf, const char* title) {
+  const auto found = sections_called(title, elf, "object");
+  return found.empty() ? std::span<const std::byte>{} : found.back();
 }
 
 }  // namespace perfhook::bpf::detail

@@ -14,4 +14,7 @@ std::vector<std::byte> read_object_file(const std::string& path);
 /// for these faults speak of its internals.
 void check_object_bytes(std::span<const std::byte> elf, const std::string& name);
 
+/// A section of an object that has passed that check. Empty if there is none.
+std::span<const std::byte> find_section(std::span<const std::byte> elf, const char* title);
+
 }  // namespace perfhook::bpf::detail

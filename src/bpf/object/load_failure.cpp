@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "bpf/object/kernel_types.hpp"
 #include "sys/failure.hpp"
 #include "sys/privilege.hpp"
 
@@ -130,7 +131,7 @@ Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) 
 std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
                                                  std::string_view reason) {
   if (!mentions_any(reason, {"failed to find valid kernel BTF"}) ||
-      ::access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+      ::access(kernel_types_path, R_OK) != 0) {
     return std::nullopt;
   }
   return Error{ErrorKind::not_supported, attempt + ": libbpf cannot read /sys/kernel/btf/vmlinux",

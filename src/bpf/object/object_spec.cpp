@@ -14,6 +14,7 @@
 #include "bpf/object/elf_file.hpp"
 #include "bpf/object/load_failure.hpp"
 #include "bpf/object/loaded_object.hpp"
+#include "bpf/object/type_excerpt.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"
 
@@ -22,6 +23,7 @@ namespace perfhook::bpf {
 struct ObjectSpec::Impl {
   std::string name;
   detail::OwnedObject object;
+  detail::TypeExcerpt kernel_types;
 };
 
 namespace {
@@ -139,11 +141,13 @@ ObjectSpec ObjectSpec::open(const std::string& path) {
 ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_view name) {
   auto opened = std::make_unique<Impl>(Impl{std::string(name), nullptr});
   detail::check_object_bytes(elf, opened->name);
+  opened->kernel_types = detail::TypeExcerpt{elf};
 
   const std::string short_name = name_for_libbpf(name);
   bpf_object_open_opts options{};
   options.sz = sizeof options;
   options.object_name = short_name.c_str();
+  options.btf_custom_path = opened->kernel_types.path();
   const detail::LibbpfLog log;
   opened->object.reset(bpf_object__open_mem(elf.data(), elf.size(), &options));
   if (!opened->object) {

@@ -60,10 +60,8 @@ static __always_inline bool perfhook_here_and_now(const struct perfhook_scope_st
 }
 
 // With `checks` constant, the verifier drops the tests that are not asked for.
-static __always_inline bool perfhook_passes(__u32 checks) {
-  if ((checks & PERFHOOK_CHECK_TREE) && !perfhook_mark_of(bpf_get_current_pid_tgid() >> 32)) {
-    return false;
-  }
+static __always_inline bool perfhook_process_passes(__u32 checks, __u32 running_process) {
+  if ((checks & PERFHOOK_CHECK_TREE) && !perfhook_mark_of(running_process)) return false;
   if (!(checks & ~PERFHOOK_CHECK_TREE)) return true;
   const struct perfhook_scope_state* scope = perfhook_get_scope();
   if (!scope || !perfhook_here_and_now(scope, checks)) return false;
@@ -72,6 +70,11 @@ static __always_inline bool perfhook_passes(__u32 checks) {
     return bpf_current_task_under_cgroup(&perfhook_cgroup, 0) == 1;
   }
   return true;
+}
+
+static __always_inline bool perfhook_passes(__u32 checks) {
+  return perfhook_process_passes(
+      checks, checks & PERFHOOK_CHECK_TREE ? bpf_get_current_pid_tgid() >> 32 : 0);
 }
 
 // Whether the running task is in scope on this CPU. At sched_switch that is the task that leaves.

@@ -14,6 +14,7 @@
 #include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/hits/hit_keys.hpp"
+#include "bpf/probe/probe_attachment.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "sys/tracefs.hpp"
 
@@ -23,6 +24,8 @@ namespace {
 using detail::HitKeys;
 using perfhook::detail::concat;
 using perfhook::detail::quote;
+
+constexpr const char* raw_counter = "perfhook_ungated_raw";
 
 struct HitMap {
   const char* name;
@@ -54,9 +57,9 @@ std::string counting_handler_for(const Hook& hook) {
       return "count_overflow";
     case Hook::Kind::tracepoint:
     case Hook::Kind::syscall:
-      return "count_record";
+      return "perfhook_ungated_record";
     case Hook::Kind::raw_tracepoint:
-      return "count_raw";
+      return raw_counter;
     case Hook::Kind::kprobe:
     case Hook::Kind::uprobe:
       return "count_probe";
@@ -84,7 +87,7 @@ bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
 }
 
 Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
-                        const std::vector<std::string>& handlers) {
+                        const std::vector<std::string>& handlers, const detail::Scope* scope) {
   const uint64_t max_keys = detail::checked_key_room(options.max_keys);
   constexpr std::string_view role = "the program that counts hits";
   auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
@@ -102,12 +105,16 @@ Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOpt
     spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
   }
   keys.configure(spec);
+  if (scope != nullptr) {
+    spec.set("scope_checks", scope->checks()).set("key_is_global_pid", keys.is_global_pid());
+    scope->share_with(detail::ObjectAccess::opened(spec));
+  }
   return spec.load();
 }
 
 // The last is the hook's own. A raw tracepoint costs less for each hit, and detaches at once.
 std::vector<std::string> counting_handlers(const Hook& hook, const HitKeys& keys) {
-  if (may_be_counted_raw(hook, keys)) return {"count_raw", counting_handler_for(hook)};
+  if (may_be_counted_raw(hook, keys)) return {raw_counter, counting_handler_for(hook)};
   return {counting_handler_for(hook)};
 }
 
@@ -132,12 +139,13 @@ struct HitCount::Impl {
   Impl(const Hook& hook, const HitCountOptions& options)
       : keys(hook, options.target, options.by, HitKeys::Of::hit),
         handlers(counting_handlers(hook, keys)),
-        object(load_hit_counter(hook, keys, options, handlers)),
+        scope(detail::is_ungated(handlers.back()) ? detail::Scope::of(options.target) : nullptr),
+        object(load_hit_counter(hook, keys, options, handlers, scope.get())),
         hits(object.raw_aggregate(hit_map_for(keys).name)),
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(attach_hit_counter(hook, object, handlers, options.target)) {}
+        attached(attach_hit_counter(hook, object, handlers, scope ? Target::system() : options.target)) {}
 
   [[nodiscard]] uint64_t unreadable_hits() const {
     return object.global<uint64_t>("unreadable_hits").get();
@@ -145,6 +153,7 @@ struct HitCount::Impl {
 
   HitKeys keys;
   std::vector<std::string> handlers;
+  std::shared_ptr<const detail::Scope> scope;  ///< Only for a handler without a gate.
   Object object;
   RawAggregate hits;
   std::unique_ptr<StackReader> stacks;
@@ -186,8 +195,13 @@ void HitCount::poll() {
 int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
 
 void HitCount::stop() {
-  impl().attached.disable();
-  impl().is_stopped = true;
+  Impl& self = impl();
+  if (self.scope) {
+    self.object.global<uint32_t>("is_stopped").set(1);
+  } else {
+    self.attached.disable();
+  }
+  self.is_stopped = true;
 }
 
 void HitCount::refresh() {
@@ -200,6 +214,7 @@ Loss HitCount::loss() const {
   Impl& self = impl();
   Loss loss = self.hits.loss();
   loss += self.attached.hook_loss();
+  if (self.scope) loss += self.scope->loss();
   if (self.stacks) {
     loss += self.stacks->loss();
     loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
@@ -210,6 +225,9 @@ Loss HitCount::loss() const {
 std::vector<std::string> HitCount::notes() const {
   const Impl& self = impl();
   std::vector<std::string> notes = self.attached.notes();
+  if (self.scope) {
+    for (std::string& note : self.scope->notes()) notes.push_back(std::move(note));
+  }
   for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
   if (self.stacks) {
     for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));

@@ -29,12 +29,16 @@ void ProbeAttachment::add(const Wiring& wiring) {
 
   Front front;
   try {
-    front.gate.emplace(scope_, handler_,
-                       GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
+    if (!is_ungated(handler_.info.name) || scope_->checks() != 0) {
+      front.gate.emplace(scope_, handler_,
+                         GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
+    }
   } catch (const Error& refusal) {
     const bool needs_gate = scope_->checks() != 0 || wiring.usdt_sites >= 0 ||
                             handler_.info.kind == HandlerKind::tracepoint;
     if (needs_gate || refusal.kind() != ErrorKind::not_supported) throw;
+  }
+  if (!front.gate) {
     front.program = copy ? std::move(copy) : sys::Fd::duplicate(handler_.fd);
     front.reconnect = wiring.connect;
   }
@@ -98,7 +102,7 @@ Loss ProbeAttachment::hook_loss() {
     if (front.gate) loss += front.gate->loss();
     loss.add(skipped, sys::recursion_misses(front.gate ? front.gate->fd() : front.program.get()));
     if (skips_ == Skips::on_tracepoint &&
-        !sys::describes_tracepoint_link(front.links.front().get())) {
+        (front.links.empty() || !sys::describes_tracepoint_link(front.links.front().get()))) {
       loss.add(skipped, std::nullopt);
     }
   }

@@ -83,19 +83,6 @@ struct Profiler::Impl {
     for (const auto& [comm, with] : unsampled.drain()) paths.add_unsampled(comm, with);
   }
 
-  // The first kernel frames may come only as the target exits, and reading the kernel's names then
-  // would add tens of milliseconds to the run.
-  void read_kernel_names_early() {
-    constexpr uint64_t samples_of_a_lasting_run = 4;
-    const Event& event = sampling.event();
-    const bool interrupts = event.is_clock() || event.needs_hardware_pmu();
-    if (!interrupts || !event.counts_kernel() || samples_taken.get() < samples_of_a_lasting_run ||
-        std::exchange(has_kernel_names, true)) {
-      return;
-    }
-    static_cast<void>(stacks.symbolize(std::array{symbols::Location::in_kernel(UINT64_MAX)}));
-  }
-
   // With the handlers stopped, there is none to wait for.
   void take_the_rest() {
     add_paths(path_sums.peek());
@@ -117,7 +104,6 @@ struct Profiler::Impl {
   detail::CallPaths paths;
   size_t stacks_since_drain = 0;
   uint64_t unknown_stacks = 0;
-  bool has_kernel_names = false;
   Loss loss_read;
   std::chrono::steady_clock::time_point interval_start = std::chrono::steady_clock::now();
   std::optional<std::chrono::steady_clock::time_point> stop_time;
@@ -136,7 +122,6 @@ void Profiler::poll(std::chrono::milliseconds timeout) {
   Impl& self = impl();
   self.stacks_since_drain += self.stacks.poll(timeout);
   if (!self.stop_time && self.stacks_since_drain >= self.options.max_stacks / 4) self.drain();
-  self.read_kernel_names_early();
 }
 
 int Profiler::fd() const { return impl().stacks.fd(); }

@@ -47,6 +47,13 @@ MappedCode SymbolizerState::identify(pid_t pid, pid_t thread, const Mapping& map
   return code;
 }
 
+std::optional<KernelFunction> SymbolizerState::kernel_function_at(uint64_t address) const {
+  if (auto named = kernel_namer ? kernel_namer(address) : std::nullopt) return named;
+  const auto symbol = kernel.function_at(address);
+  if (!symbol) return std::nullopt;
+  return KernelFunction{symbol->name(), symbol->module()};
+}
+
 Naming SymbolizerState::name_in_kernel(uint64_t address) {
   try {
     if (!kernel_is_hidden && kernel.addresses_hidden()) {
@@ -55,9 +62,9 @@ Naming SymbolizerState::name_in_kernel(uint64_t address) {
                "Kernel functions are all shown as [kernel], since the kernel hides its addresses; "
                "run as root, with the sysctl kernel.kptr_restrict at 0 or 1.");
     }
-    if (const auto symbol = kernel_is_hidden ? std::nullopt : kernel.function_at(address)) {
-      return {.name = demangle(symbol->name()),
-              .file = symbol->module().empty() ? "[kernel]" : concat("[", symbol->module(), "]")};
+    if (const auto found = kernel_is_hidden ? std::nullopt : kernel_function_at(address)) {
+      return {.name = demangle(found->name),
+              .file = found->module.empty() ? "[kernel]" : concat("[", found->module, "]")};
     }
   } catch (const Error& error) {
     kernel_is_hidden = true;

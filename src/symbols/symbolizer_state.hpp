@@ -3,6 +3,7 @@
 #include <perfhook/symbols/kernel_symbols.hpp>
 #include <perfhook/symbols/symbolizer.hpp>
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,6 +13,15 @@
 #include "symbols/perf_map.hpp"
 
 namespace perfhook::symbols::detail {
+
+struct KernelFunction {
+  std::string name;
+  /// Empty for the kernel's own.
+  std::string module{};
+};
+
+/// A quicker way to a name than KernelSymbols, which is asked wherever this gives none.
+using KernelNamer = std::function<std::optional<KernelFunction>(uint64_t address)>;
 
 /// The inside of a Symbolizer, for code that builds on its files and address spaces:
 ///
@@ -34,12 +44,14 @@ struct SymbolizerState {
   Process& observe(pid_t pid, pid_t thread);
   MappedCode identify(pid_t pid, pid_t thread, const Mapping& mapping, Timestamp time);
   Naming name_in_kernel(uint64_t address);
+  [[nodiscard]] std::optional<KernelFunction> kernel_function_at(uint64_t address) const;
 
   std::shared_ptr<SymbolContext> context;
   FileCache files;
   AddressSpaces spaces;
   std::map<pid_t, Process> processes;
   KernelSymbols kernel;
+  KernelNamer kernel_namer;
   bool kernel_is_hidden = false;
 };
 

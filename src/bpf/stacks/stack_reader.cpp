@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"
 #include "bpf/object/access.hpp"
+#include "bpf/stacks/kernel_namer.hpp"
 #include "bpf/stacks/mapping_follower.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "bpf/unwind/unwinder.hpp"
@@ -83,6 +84,7 @@ struct StackReader::Impl {
         mappings(target, symbolizer),
         ring(object, detail::stack_ring_name) {
     shared_settings.set(settings);
+    symbols::detail::SymbolizerState::of(symbolizer).kernel_namer = detail::make_kernel_namer();
     mappings.listen([this](const detail::MappingChange& change) { unwinder.on_change(change); });
     const bpf_program* watcher =
         bpf_object__find_program_by_name(object.native(), "stacks__perfhook_watch");
@@ -138,9 +140,7 @@ struct StackReader::Impl {
     std::reverse(frames.begin(), frames.end());
     frames.reserve(frames.size() + kernel.size());
     for (auto address = kernel.rbegin(); address != kernel.rend(); ++address) {
-      if (is_chain_marker(*address)) continue;
-      frames.push_back(Location::in_kernel(*address));
-      highest_kernel_frame = std::max(highest_kernel_frame, *address);
+      if (!is_chain_marker(*address)) frames.push_back(Location::in_kernel(*address));
     }
     return stack;
   }
@@ -156,8 +156,6 @@ struct StackReader::Impl {
   std::unordered_map<StackId, Known, StackIdHash> stacks;
   size_t met = 0;
   symbols::Timestamp complete_until{};
-  uint64_t highest_kernel_frame = 0;
-  uint64_t highest_named = 0;
 };
 
 void StackReader::prepare(ObjectSpec& spec, const StackOptions& options) {
@@ -177,12 +175,6 @@ StackReader::Impl& StackReader::impl() const {
 size_t StackReader::poll(std::chrono::milliseconds timeout) {
   Impl& self = impl();
   self.poller.wait_and_drain(timeout, [&] { return self.take_in(); });
-  // The kernel's names are read up to the address asked for. That takes tens of milliseconds, which
-  // are better spent during the run.
-  if (self.highest_kernel_frame > self.highest_named) {
-    self.highest_named = self.highest_kernel_frame;
-    static_cast<void>(symbolize(std::array{Location::in_kernel(self.highest_named)}));
-  }
   return std::exchange(self.met, 0);
 }
 

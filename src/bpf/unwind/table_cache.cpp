@@ -35,6 +35,7 @@ void TableCache::build(StoredTable& entry) {
     entry.pages = store(std::as_bytes(table.words()));
     if (entry.pages) {
       entry.table = std::move(table);
+      has_news_ = true;
       return;
     }
   } catch (const Error& error) {

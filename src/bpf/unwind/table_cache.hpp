@@ -29,6 +29,8 @@ class TableCache {
   [[nodiscard]] std::shared_ptr<const StoredTable> find(const File& file) const;
   /// A failure adds one remark to the notes of the file's symbolizer.
   std::shared_ptr<const StoredTable> require(const File& file);
+  /// Whether a table has been stored since the last call.
+  bool take_news() { return std::exchange(has_news_, false); }
   /// Frees those that have not been in use for three calls, so that a program which is started
   /// again and again keeps its tables.
   void sweep();
@@ -40,6 +42,7 @@ class TableCache {
   [[nodiscard]] size_t room_for_tables() const { return pages_->capacity() / 16 * 15; }
 
   PageStore* pages_;
+  bool has_news_ = false;
   std::map<const symbols::detail::ObjectFile*, std::shared_ptr<StoredTable>> tables_;
 };
 

@@ -72,6 +72,7 @@ struct Unwinder::Impl {
       : may_guess(options.unwind == Unwind::automatic),
         depth(options.depth),
         copy_was_refused(object.global<uint32_t>("perfhook_copy_was_refused")),
+        table_edition(object.global<uint32_t>("perfhook_table_edition")),
         spaces(&symbols::detail::SymbolizerState::of(symbolizer).spaces),
         pages(unwind_map_fd(object, unwind_pages_name), usable_unwind_pages(object, options)),
         tables(pages),
@@ -97,6 +98,7 @@ struct Unwinder::Impl {
   bool may_guess;
   uint32_t depth;
   Global<uint32_t> copy_was_refused;
+  Global<uint32_t> table_edition;
   const symbols::detail::AddressSpaces* spaces;
   PageStore pages;
   TableCache tables;
@@ -160,6 +162,7 @@ void Unwinder::finish(StackHeader& header, std::vector<uint64_t>& addresses) {
 }
 
 void Unwinder::publish() {
+  if (impl_->tables.take_news()) impl_->table_edition.set(impl_->table_edition.get() + 1);
   impl_->lists.publish();
   impl_->unpublished.clear();
 }

@@ -8,9 +8,12 @@
 #include <perfhook/detail/user_stack.bpf.h>
 
 #define PERFHOOK_MOST_PIECES 256
+#define PERFHOOK_NO_WINDOW (~0ULL)
 
 // The reader sets this.
 volatile __u32 perfhook_unwind_method = PERFHOOK_BY_FRAME_POINTERS;
+// The reader raises this before it gives out a table, which may lie where another one did.
+volatile __u32 perfhook_table_edition = 0;
 // Set once a copy has found no room.
 volatile __u32 perfhook_copy_was_refused = 0;
 
@@ -37,6 +40,9 @@ struct perfhook_unwind_room {
   // The one that was found last.
   struct perfhook_code code;
   __u64 tickets;
+  // The piece of the stack that this walk read last. A read costs much the same whatever its size.
+  __u64 window_address;
+  __u64 window[PERFHOOK_PIECE_BYTES / sizeof(__u64)];
 };
 
 struct {
@@ -45,6 +51,29 @@ struct {
   __type(key, __u32);
   __type(value, struct perfhook_unwind_room);
 } unwind__perfhook_rooms SEC(".maps");
+
+#define PERFHOOK_RECENT_RULE_BITS 8
+
+// Most frames of a sample were in the last one too, and need no search.
+struct perfhook_recent_rule {
+  __u32 table;
+  __u32 position;
+  __u32 edition;
+  __u32 padding;
+  struct perfhook_rule rule;
+};
+
+struct perfhook_recent_rules {
+  struct perfhook_recent_rule at[1 << PERFHOOK_RECENT_RULE_BITS];
+};
+
+// These go with the rooms too.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, PERFHOOK_STACK_ROOMS);
+  __type(key, __u32);
+  __type(value, struct perfhook_recent_rules);
+} unwind__perfhook_recent SEC(".maps");
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -87,8 +116,18 @@ static __always_inline __u32 perfhook_table_word(const void* source, __u32 index
   return perfhook_page_word(index);
 }
 
+// `source` is the room. An aligned piece lies in one page, so it is as readable as any of its words.
 static __always_inline int perfhook_stack_word(const void* source, __u64 address, __u64* word) {
-  return bpf_probe_read_user(word, sizeof *word, (const void*)address) == 0;
+  struct perfhook_unwind_room* room = (void*)source;
+  // The low bits stay, so that a word that is not aligned starts a window of its own.
+  const __u64 start = address & ~(__u64)(PERFHOOK_PIECE_BYTES - sizeof(__u64));
+  if (start != room->window_address) {
+    room->window_address = PERFHOOK_NO_WINDOW;
+    if (bpf_probe_read_user(room->window, sizeof room->window, (const void*)start) != 0) return 0;
+    room->window_address = start;
+  }
+  *word = room->window[address % PERFHOOK_PIECE_BYTES / sizeof(__u64)];
+  return 1;
 }
 
 __noinline int perfhook_code_starts_by(__u32 index, __u64 address) {
@@ -115,15 +154,34 @@ __noinline int perfhook_find_code(__u32 slot, __u64 address) {
   return 1;
 }
 
-__noinline int perfhook_rule_word(__u32 table, __u32 index, __u32 position) {
-  return perfhook_find_rule(0, table, index, position);
+static __always_inline struct perfhook_recent_rule* perfhook_recent_rule_at(__u32 slot,
+                                                                            __u32 position) {
+  struct perfhook_recent_rules* recent = perfhook_state_at(&unwind__perfhook_recent, slot);
+  return recent ? &recent->at[position * 0x9e3779b1 >> (32 - PERFHOOK_RECENT_RULE_BITS)] : 0;
 }
 
-__noinline int perfhook_apply_rule(__u32 slot, __u32 word) {
+// Makes the rule for a position a recent one, and gives whether the table has any there.
+__noinline int perfhook_recall_rule(__u32 slot, __u32 table, __u32 index, __u32 position) {
+  struct perfhook_recent_rule* recent = perfhook_recent_rule_at(slot, position);
+  if (!recent) return 0;
+  const __u32 edition = perfhook_table_edition;
+  if (recent->position != position || recent->table != table || recent->edition != edition) {
+    const struct perfhook_rule* rule =
+        perfhook_in_pages(perfhook_find_rule(0, table, index, position), PERFHOOK_RULE_WORDS);
+    if (!rule) return 0;
+    recent->table = table;
+    recent->position = position;
+    recent->edition = edition;
+    recent->rule = *rule;
+  }
+  return recent->rule.kind != PERFHOOK_RULE_ABSENT;
+}
+
+__noinline int perfhook_apply_rule(__u32 slot, __u32 position) {
   struct perfhook_unwind_room* room = perfhook_unwind_room_at(slot);
-  const struct perfhook_rule* rule = perfhook_in_pages(word, PERFHOOK_RULE_WORDS);
-  if (!room || !rule) return PERFHOOK_STEP_FAILED;
-  return perfhook_step_by_rule(0, &room->walk.cursor, rule);
+  const struct perfhook_recent_rule* recent = perfhook_recent_rule_at(slot, position);
+  if (!room || !recent) return PERFHOOK_STEP_FAILED;
+  return perfhook_step_by_rule(room, &room->walk.cursor, &recent->rule);
 }
 
 // Moves the cursor to the caller.
@@ -139,13 +197,12 @@ __noinline int perfhook_unwind_step(__u32 slot) {
   }
   if (code->index == PERFHOOK_TABLE_UNBUILT) return PERFHOOK_STEP_LACKS_TABLE;
   const __u64 position = address - code->start + code->offset;
-  if (position < code->table_end) {
-    // A table's first rule is the absent one.
-    const __u32 word = perfhook_rule_word(code->table, code->index, position);
-    if (word != code->table) return perfhook_apply_rule(slot, word);
+  if (position < code->table_end &&
+      perfhook_recall_rule(slot, code->table, code->index, position)) {
+    return perfhook_apply_rule(slot, position);
   }
   if (perfhook_unwind_method != PERFHOOK_BY_EITHER) return PERFHOOK_STEP_FAILED;
-  return perfhook_step_by_frame_pointer(0, cursor);
+  return perfhook_step_by_frame_pointer(room, cursor);
 }
 
 __noinline int perfhook_unwind_frames(__u32 slot) {
@@ -251,6 +308,7 @@ __noinline int perfhook_unwind_user_stack(__u32 slot) {
   }
   room->list = list ? *list : (struct perfhook_code_list){};
   room->code.end = 0;
+  room->window_address = PERFHOOK_NO_WINDOW;
   struct perfhook_cursor* cursor = &room->walk.cursor;
   __builtin_memcpy(cursor->registers, stack->registers, sizeof stack->registers);
   cursor->known = (1ULL << PERFHOOK_SAVED_REGS) - 1;

@@ -6,7 +6,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 packages_in() {
   awk -v groups=" $* " 'index(groups, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' \
-    "$checkout/scripts/packages.txt" | LC_ALL=C sort -u
+    "$checkout/scripts/packages.txt" | sed "s/ARCH/$(dpkg --print-architecture)/" | LC_ALL=C sort -u
 }
 
 as_root() {

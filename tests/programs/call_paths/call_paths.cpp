@@ -1,7 +1,7 @@
 // Does known work at the end of known call paths. It has frame pointers and no tail calls.
 //
 //   split N           spin 5N, 3N and 2N instructions in three functions
-//   paths             fault one page in at the end of each of 10,000 paths
+//   paths [N]         fault one page in at the end of each of 10,000 paths, or of the first N
 //   deep N            fault one page in below N calls of one function
 //   inlined           fault one page in within an inlined call
 //   plugins FILE...   load each, have it fault 100 pages in, and unload it
@@ -100,7 +100,7 @@ int main(int argc, char** argv) {
   if (job == "split") {
     for (int round = 0; round < 37; ++round) split(number / 37);
   } else if (job == "paths") {
-    for (int path = 0; path < 10'000; ++path) choose_digit(path, 4);
+    for (int path = 0; path < (number > 0 ? number : 10'000); ++path) choose_digit(path, 4);
   } else if (job == "deep") {
     descend(static_cast<int>(number));
   } else if (job == "inlined") {

@@ -1,0 +1,37 @@
+# The peers and the work of the benchmarks.
+
+set(bench_bin ${PROJECT_BINARY_DIR}/bench/bin)
+add_custom_target(bench_programs)
+
+function(perfhook_add_bench_program source)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  perfhook_set_defaults(bench_${name})
+  target_link_libraries(bench_${name} PRIVATE ${ARGN})
+  set_target_properties(bench_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${bench_bin})
+  add_dependencies(bench_programs bench_${name})
+endfunction()
+
+perfhook_add_bench_program(counter_read.cpp perfhook::core)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+foreach(stem IN ITEMS hits keys timer)
+  perfhook_add_bpf_object(bench_${stem}_bpf SOURCE ${stem}.bpf.c OUTPUT_DIRECTORY ${bench_bin}
+    COMPILE_OPTIONS -Wall -Werror)
+  add_dependencies(bench_programs bench_${stem}_bpf_build)
+endforeach()
+
+perfhook_add_bench_program(by_hand.c perfhook::libbpf)
+perfhook_add_bench_program(calls.c)
+perfhook_add_bench_program(functions.c)
+perfhook_add_bench_program(measure.c)
+perfhook_add_bench_program(slot_plan.cpp perfhook::core)
+target_include_directories(bench_slot_plan PRIVATE ${PROJECT_SOURCE_DIR}/src)
+perfhook_add_bench_program(snapshot.cpp perfhook::bpf)
+
+# Only scripts/bench and scripts/lint install bcc.
+perfhook_add_bench_program(with_bcc.cpp bcc)
+set_target_properties(bench_with_bcc PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -1,5 +1,6 @@
 #include <elfutils/libdwfl.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 #include <perfhook/bpf.hpp>
@@ -8,6 +9,7 @@
 #include <csignal>
 
 #include "images.hpp"
+#include "support/pinned.hpp"
 #include "support/process.hpp"
 #include "support/scratch.hpp"
 
@@ -267,6 +269,23 @@ TEST_F(Unwinding, LosesOnlyWhatLiesBeyondADamagedTableAndSaysSoOnce) {
   EXPECT_TRUE(seen.is_cut);
   EXPECT_EQ(seen.names, (Texts{"syscall", "stop_here", "plugin_inner"}));
   EXPECT_EQ(notes_about(program.reader, "damaged.so").size(), 1U);
+}
+
+TEST_F(Unwinding, ForgetsTheRulesOfATableWhosePlaceAnotherTakes) {
+  const Pinned one_cache_of_rules{sched_getcpu()};
+  const auto places_through = [](const std::string& library) {
+    StoppedProgram program{
+        object(), {asset("unwound"), "plugin", library}, {.unwind = Unwind::tables}};
+    for (int stop = 0; stop < 3; ++stop) program.next_stop();
+    return program.next_stop().places.size();
+  };
+  // A table of the same shape, with every saved register twice as far away.
+  constexpr size_t data_alignment_in_cie = 13;
+  std::string plugin = content_of(asset("libunwound_plugin.so"));
+  const size_t frames = image_from(plugin).section(".eh_frame")->header.sh_offset;
+  ASSERT_EQ(std::exchange(plugin[frames + data_alignment_in_cie], '\x70'), '\x78');
+  const size_t whole = places_through(asset("libunwound_plugin.so"));
+  EXPECT_LT(places_through(ScratchFolder{}.write("other.so", plugin)), whole);
 }
 
 TEST_F(Unwinding, KeepsToItsMemoryAndNamesTheFileThatDidNotFit) {

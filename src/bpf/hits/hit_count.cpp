@@ -145,7 +145,8 @@ struct HitCount::Impl {
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(attach_hit_counter(hook, object, handlers, scope ? Target::system() : options.target)) {}
+        attached(attach_hit_counter(hook, object, handlers,
+                                    scope ? Target::system() : options.target)) {}
 
   [[nodiscard]] uint64_t unreadable_hits() const {
     return object.global<uint64_t>("unreadable_hits").get();

@@ -35,7 +35,8 @@ class KernelTypes {
 
   /// BTF with these types and all that they hold by value, under other ids, and with every pointer
   /// a void*. None if the kernel itself lacks one of them, since a module may have it.
-  [[nodiscard]] std::optional<std::vector<std::byte>> excerpt(const std::set<TypeName>& names) const;
+  [[nodiscard]] std::optional<std::vector<std::byte>> excerpt(
+      const std::set<TypeName>& names) const;
 
   /// The id of a function.
   [[nodiscard]] std::optional<uint32_t> find_function(std::string_view name) const;

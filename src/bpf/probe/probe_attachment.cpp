@@ -30,8 +30,9 @@ void ProbeAttachment::add(const Wiring& wiring) {
   Front front;
   try {
     if (!is_ungated(handler_.info.name) || scope_->checks() != 0) {
-      front.gate.emplace(scope_, handler_,
-                         GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
+      front.gate.emplace(
+          scope_, handler_,
+          GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
     }
   } catch (const Error& refusal) {
     const bool needs_gate = scope_->checks() != 0 || wiring.usdt_sites >= 0 ||

@@ -30,8 +30,11 @@ inline Links one_link(sys::Fd link) {
   return links;
 }
 
-/// Whether this is a built-in handler that tests its scope and stops by itself, and so needs no gate.
-inline bool is_ungated(std::string_view handler) { return handler.starts_with("perfhook_ungated_"); }
+/// Whether this is a built-in handler that tests its scope and stops by itself, and so needs no
+/// gate.
+inline bool is_ungated(std::string_view handler) {
+  return handler.starts_with("perfhook_ungated_");
+}
 
 struct Wiring {
   /// Puts a program on the hooks. It may be called again while the attachment lives, so it must own

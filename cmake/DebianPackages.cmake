@@ -19,7 +19,7 @@ set(CPACK_DEBIAN_TOOL_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_TOOL_PACKAGE_SUGGESTS libpfm4)
 set(CPACK_DEBIAN_TOOL_DESCRIPTION "The perfhook command.")
 
-set(runtime_package libperfhook${PROJECT_VERSION_MAJOR})
+set(runtime_package libperfhook${abi_version})
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME ${runtime_package})
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS libpfm4)

@@ -4,6 +4,8 @@ include(CMakePackageConfigHelpers)
 set(package_destination ${CMAKE_INSTALL_LIBDIR}/cmake/perfhook)
 set(package_files ${PROJECT_BINARY_DIR}/package)
 get_property(components GLOBAL PROPERTY PERFHOOK_COMPONENTS)
+# Option structs grow from one minor version to the next, which a compiled program does not survive.
+set(abi_version ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 # Sets `needs` to the components that a component links, and `libraries` to the other libraries.
 function(perfhook_read_links name)
@@ -27,7 +29,7 @@ function(perfhook_add_shared name)
   set(script ${package_files}/${name}.map)
   add_custom_command(OUTPUT ${script}
     COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DARCHIVE=$<TARGET_FILE:perfhook_${name}>
-      -DVERSION=PERFHOOK_${PROJECT_VERSION_MAJOR} -DOUTPUT=${script}
+      -DVERSION=PERFHOOK_${abi_version} -DOUTPUT=${script}
       -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ExportList.cmake
     DEPENDS perfhook_${name} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/ExportList.cmake VERBATIM)
   add_library(${shared} SHARED $<TARGET_OBJECTS:perfhook_${name}> ${script})
@@ -37,7 +39,7 @@ function(perfhook_add_shared name)
   set_target_properties(${shared} PROPERTIES
     EXPORT_NAME ${name}_shared LINKER_LANGUAGE CXX LINK_DEPENDS ${script} INSTALL_RPATH $ORIGIN
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    VERSION ${PROJECT_VERSION} SOVERSION ${abi_version})
   target_link_options(${shared} PRIVATE LINKER:--version-script=${script} LINKER:--no-undefined)
   target_compile_features(${shared} INTERFACE cxx_std_20)
   target_include_directories(${shared} INTERFACE

@@ -116,7 +116,7 @@ static __always_inline __u32 perfhook_table_word(const void* source, __u32 index
   return perfhook_page_word(index);
 }
 
-// `source` is the room. An aligned piece lies in one page, so it is as readable as any of its words.
+// `source` is the room. An aligned piece lies in one page, so it is as readable as its words are.
 static __always_inline int perfhook_stack_word(const void* source, __u64 address, __u64* word) {
   struct perfhook_unwind_room* room = (void*)source;
   // The low bits stay, so that a word that is not aligned starts a window of its own.

@@ -5,6 +5,7 @@
 
 #include "base/handle.hpp"
 #include "base/text.hpp"
+#include "bpf/stacks/cut_stacks.hpp"
 #include "profile/call_paths.hpp"
 #include "profile/sampling.hpp"
 
@@ -27,15 +28,21 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile,
     samples += stack.samples;
     cut += stack.cut ? stack.samples : 0;
   }
-  if (cut == 0) return std::nullopt;
-  constexpr std::array lacking{"unwind tables or frame pointers", "frame pointers",
-                               "unwind tables"};
-  const uint64_t tenths = (cut * 1000 + samples / 2) / samples;
-  return concat(cut, " of ", samples, " stacks (", tenths / 10, '.', tenths % 10,
-                "%) do not reach their root and are marked ", cut_mark,
-                ": they pass through code without usable ",
-                lacking.at(static_cast<size_t>(options.unwind)), ", or are deeper than ",
-                options.depth, " frames.");
+  return bpf::detail::describe_cut_stacks(cut, samples, options);
+}
+
+// Each task of a process has an event of its own, whose last period ends without a sample.
+std::optional<std::string> describe_unsampled_share(const Event& event, uint64_t counted,
+                                                    uint64_t weight, uint64_t samples) {
+  constexpr uint64_t periods_worth_a_word = 50;
+  if (samples == 0 || weight >= counted / 4 * 3 ||
+      counted - weight < periods_worth_a_word * (weight / samples)) {
+    return std::nullopt;
+  }
+  return concat("The samples stand for only ", weight / (counted / 100 + 1), "% of the target's ",
+                quote(event.name()),
+                ". Tasks that end within one period are never sampled; sample more often, or aim "
+                "at a cgroup, whose periods run on from task to task.");
 }
 
 std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
@@ -72,6 +79,7 @@ struct Profiler::Impl {
       const bpf::CapturedStack* stack = stacks.find(key.stack);
       if (stack == nullptr && !key.stack.is_lost()) unknown_stacks += totals.samples;
       paths.add(key.comm, stack, totals);
+      weight += totals.weight;
     }
   }
 
@@ -104,6 +112,8 @@ struct Profiler::Impl {
   detail::CallPaths paths;
   size_t stacks_since_drain = 0;
   uint64_t unknown_stacks = 0;
+  uint64_t weight = 0;
+  std::optional<uint64_t> final_count;
   Loss loss_read;
   std::chrono::steady_clock::time_point interval_start = std::chrono::steady_clock::now();
   std::optional<std::chrono::steady_clock::time_point> stop_time;
@@ -136,6 +146,7 @@ void Profiler::stop() {
   if (self.stop_time) return;
   self.sampling.stop();
   self.stop_time = std::chrono::steady_clock::now();
+  self.final_count = self.sampling.count_of_tasks();
   self.take_the_rest();
 }
 
@@ -180,6 +191,10 @@ std::vector<std::string> Profiler::notes() const {
   for (std::string& note : self.stacks.notes()) notes.push_back(std::move(note));
   if (self.stop_time && samples() == 0) {
     notes.push_back(explain_no_samples(event(), self.sampling.rate(), self.options.target));
+  }
+  if (auto note =
+          describe_unsampled_share(event(), self.final_count.value_or(0), self.weight, samples())) {
+    notes.push_back(std::move(*note));
   }
   return notes;
 }

@@ -5,6 +5,8 @@
 #include <perfhook/error.hpp>
 
 #include <profile.skel.h>
+#include <unistd.h>
+#include <array>
 #include <set>
 
 #include "../../bpf/profile.h"
@@ -108,7 +110,8 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
 
 Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     : event_(options.event.value_or(events::cycles())),
-      rate_(choose_profile_rate(options, notes_)) {
+      rate_(choose_profile_rate(options, notes_)),
+      follows_process_(options.target.kind() == Target::Kind::process) {
   try {
     attach_to_event(object, options);
   } catch (const Error& error) {
@@ -162,6 +165,19 @@ void Sampling::refresh() {
 // The counters stop first, so that no other task's increase is left for the target's next switch.
 void Sampling::stop() {
   for (bpf::Attachment& attachment : attachments_) attachment.disable();
+}
+
+std::optional<uint64_t> Sampling::count_of_tasks() const {
+  // A clock counts in both modes, whichever it samples.
+  const bool samples_part = event_.is_clock() && !(event_.counts_user() && event_.counts_kernel());
+  if (!follows_process_ || attachments_.front().is_gated() || samples_part) return std::nullopt;
+  uint64_t total = 0;
+  for (const int event : attachments_.front().fds()) {
+    std::array<uint64_t, 8> count_and_times{};
+    if (::read(event, count_and_times.data(), sizeof count_and_times) <= 0) return std::nullopt;
+    total += count_and_times[0];
+  }
+  return total;
 }
 
 Loss Sampling::loss() {

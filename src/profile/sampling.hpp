@@ -22,6 +22,8 @@ class Sampling {
 
   void refresh();
   void stop();
+  /// What the event has counted, where each task has its own and all of it can be sampled.
+  [[nodiscard]] std::optional<uint64_t> count_of_tasks() const;
   /// What was lost before a handler ran.
   [[nodiscard]] Loss loss();
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -33,6 +35,7 @@ class Sampling {
   std::vector<std::string> notes_;
   Event event_;
   Rate rate_;
+  bool follows_process_;
   /// The sampled event's comes first.
   std::vector<bpf::Attachment> attachments_;
 };

@@ -122,6 +122,16 @@ TEST(Count, ATracepointWithoutFieldsIsCountedForTheTreeAlone) {
             3);
 }
 
+// The kernel then calls the tracepoint's handlers before the hook that opens the scope.
+TEST(Count, ACommandsOwnExecIsCountedBesideAnEarlierUserOfItsTracepoint) {
+  const bpf::HitCount earlier{bpf::Hook::parse("sched:sched_process_exec"),
+                              {.target = {}, .by = {"filename"}}};
+  EXPECT_EQ(
+      all_hits_of(report_of(run(count_json({"sched:sched_process_exec", "--by", "filename", "--"}) +
+                                workload("exec [ getppid 1 ]")))),
+      2U);
+}
+
 TEST(Count, AnEventsHitsAreItsOverflows) {
   const auto hits = [](const std::string& event, const std::string& pages) {
     return hits_of(
@@ -270,7 +280,7 @@ TEST(Count, KeysThatTheHookCannotGiveAreRefused) {
                       "no keys", "--by"));
   EXPECT_TRUE(refused(
       run(tool({"count", "syscall:close", "--by", "pid", "--max-keys", "5M", "--", "true"})), 2,
-      "room", "4194304"));
+      "--max-keys", "4194304"));
 }
 
 }  // namespace

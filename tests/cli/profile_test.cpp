@@ -66,7 +66,7 @@ TEST(ProfileCommand, BadOptionsAreRefusedBeforeTheRun) {
   };
   EXPECT_TRUE(refused(profile({"-F", "9", "-c", "9"}), 2, "exclude each other"));
   EXPECT_TRUE(refused(profile({"-e", "cs,faults"}), 2, "takes one", "--with"));
-  EXPECT_TRUE(refused(profile({"--depth", "1025"}), 2, "depth of 1025", "1024"));
+  EXPECT_TRUE(refused(profile({"--depth", "1025"}), 2, "--depth", "1024"));
   EXPECT_TRUE(refused(profile({"--with", "cs,cs"}), 2, "two totals"));
   EXPECT_TRUE(refused(profile({"--title", "x"}), 2, "svg"));
   EXPECT_TRUE(refused(profile({"--format", "svg", "--ratio", "a/b"}), 2, "no ratio", "--with"));

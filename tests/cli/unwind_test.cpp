@@ -64,6 +64,38 @@ TEST(UnwindCommandLive, CountsEachHitUnderItsWholeStack) {
   EXPECT_EQ(report.at("loss").at("stack_lost"), 0);
 }
 
+// The first hits of each process are walked from copies, whose ids all differ.
+TEST(UnwindCommand, CopiedStacksDoNotUseUpTheRoomForKeys) {
+  const Value report =
+      report_of(run(tool({"count", "syscall:getppid", "--by", "stack", "--max-keys", "100",
+                          "--format", "json", "--"}) +
+                    workload("repeat 300 [ fork [ getppid 1000 ] join sleep 5 ]")));
+  uint64_t counted = 0;
+  for (const Value& row : rows_of(report, "count")) counted += row.at("value").as_unsigned();
+  EXPECT_EQ(counted, 300'000U);
+  EXPECT_EQ(report.at("loss").at("map_full"), 0);
+}
+
+TEST(UnwindCommand, CountSaysHowManyStacksItsDepthCut) {
+  const Outcome outcome =
+      run(tool({"count", "syscall:getppid", "--by", "stack", "--depth", "2", "--"}) +
+          workload("getppid 10"));
+  EXPECT_TRUE(contains(outcome.out + outcome.err, "10 of 10 stacks (100.0%) do not reach"));
+}
+
+TEST(UnwindCommand, AProfileSaysWhenItsTasksAreTooBriefForItsPeriod) {
+  const auto notes_for = [](const char* work) {
+    return report_of(
+               run(tool({"profile", "-e", "page-faults", "-c", "200", "--format", "json", "--"}) +
+                   workload(work)))
+        .at("notes")
+        .to_string();
+  };
+  EXPECT_TRUE(contains(notes_for("touch 2000 repeat 200 [ fork [ touch 100 ] join ]"),
+                       "The samples stand for only"));
+  EXPECT_FALSE(contains(notes_for("touch 22000"), "The samples stand for only"));
+}
+
 TEST(UnwindCommand, CountsStacksWithEveryKindOfHandler) {
   const std::string program = asset("probed_pie");
   const Arguments command{program, "usdt", "3"};
@@ -81,7 +113,7 @@ TEST(UnwindCommand, RefusesOptionsThatItCouldNotHonour) {
     return run(tool({"profile"}) + options + Arguments{"--", "true"});
   };
   EXPECT_TRUE(refused(profile({"--unwind", "lbr"}), 2, "--unwind"));
-  EXPECT_TRUE(refused(profile({"--unwind-memory", "1K"}), 2, "1024 bytes", "16 KiB"));
+  EXPECT_TRUE(refused(profile({"--unwind-memory", "1K"}), 2, "too small", "16384"));
   EXPECT_TRUE(refused(profile({"--unwind", "fp", "--unwind-memory", "1M"}), 2, "of no use"));
   EXPECT_TRUE(refused(run(tool({"count", "syscall:getppid", "--unwind", "fp", "--", "true"})), 2,
                       "no stacks", "--by stack"));

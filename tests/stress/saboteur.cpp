@@ -30,6 +30,11 @@ std::vector<sock_filter> filter_of_fallible_calls() {
     filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, spared, 0, 1));
     filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   }
+  // An allocator maps memory under a lock that the answering thread may need as it starts.
+  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 3));
+  filter.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[3])));
+  filter.push_back(BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, MAP_ANONYMOUS, 0, 1));
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF));
   return filter;
 }
@@ -67,7 +72,6 @@ void Saboteur::answer_calls() {
 }
 
 bool Saboteur::is_its_turn(const seccomp_data& call) {
-  if (call.nr == SYS_mmap && (call.args[3] & MAP_ANONYMOUS) != 0) return false;
   if (errnum_ == EPERM && call.nr != SYS_bpf && call.nr != SYS_perf_event_open) return false;
   // The kernel's BTF and symbols come a page at a time, in thousands of reads.
   const bool reads_on =

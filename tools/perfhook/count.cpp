@@ -19,9 +19,10 @@ bpf::HitCountOptions hit_count_options(const CommandLine& line, const Target& ta
   }
   options.max_keys = line.count("max-keys", ranges::keys).value_or(options.max_keys);
   take_unwind_options(line, options.stacks);
-  if ((line.has("unwind") || line.has("unwind-memory")) &&
+  if ((line.has("depth") || line.has("unwind") || line.has("unwind-memory")) &&
       std::count(options.by.begin(), options.by.end(), "stack") == 0) {
-    throw Error(ErrorKind::invalid_argument, "--unwind and --unwind-memory have no stacks to walk",
+    throw Error(ErrorKind::invalid_argument,
+                "--depth, --unwind and --unwind-memory have no stacks to walk",
                 "add --by stack, or leave them out");
   }
   return options;
@@ -123,6 +124,7 @@ CommandSpec count_command() {
                       {.name = "max-keys",
                        .value_name = "N",
                        .help = "Room for N keys in one interval (default 131,072)"},
+                      depth_option(),
                       unwind_option(),
                       unwind_memory_option()},
           .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"}},

@@ -48,11 +48,8 @@ profile::ProfilerOptions profiler_options(const CommandLine& line, const Target&
         "give the others to --with");
   }
   if (!sampled.empty()) options.event = sampled.front();
-  const auto take = [&](std::string_view option, Range range, uint32_t& number) {
-    number = static_cast<uint32_t>(line.count(option, range).value_or(number));
-  };
-  take("depth", ranges::stack_depth, options.stacks.depth);
-  take("max-stacks", ranges::stacks, options.max_stacks);
+  options.max_stacks =
+      static_cast<uint32_t>(line.count("max-stacks", ranges::stacks).value_or(options.max_stacks));
   take_unwind_options(line, options.stacks);
   options.stacks.symbols.source_lines = line.has("lines");
   return options;
@@ -221,9 +218,7 @@ CommandSpec profile_command() {
                    .value_name = "EVENTS",
                    .help = "Add up these events' increases for each stack too",
                    .repeatable = true},
-                  {.name = "depth",
-                   .value_name = "N",
-                   .help = "The most user frames in a stack, up to 1024 (default 512)"},
+                  depth_option(),
                   unwind_option(),
                   unwind_memory_option(),
                   {.name = "lines", .help = "Show source lines and inlined calls"},

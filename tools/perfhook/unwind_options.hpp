@@ -8,6 +8,12 @@
 // The options of every command that takes stacks.
 namespace perfhook::cli {
 
+inline Option depth_option() {
+  return {.name = "depth",
+          .value_name = "N",
+          .help = "The most user frames in a stack, up to 1024 (default 512)"};
+}
+
 inline Option unwind_option() {
   return {.name = "unwind",
           .value_name = "METHOD",
@@ -22,6 +28,8 @@ inline Option unwind_memory_option() {
 }
 
 inline void take_unwind_options(const CommandLine& line, bpf::StackOptions& options) {
+  options.depth =
+      static_cast<uint32_t>(line.count("depth", ranges::stack_depth).value_or(options.depth));
   const auto method = line.text("unwind");
   if (method == "fp") options.unwind = bpf::Unwind::frame_pointers;
   if (method == "dwarf") options.unwind = bpf::Unwind::tables;

@@ -16,7 +16,7 @@ struct HitCountOptions {
   Target target = Target::system();
   /// A TaskField's name, "arg0", "retval", "stack" or a tracepoint's field: see docs/one-liners.md.
   std::vector<std::string> by{};
-  /// The most keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
+  /// Room for keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
   uint64_t max_keys = 131'072;
   /// For the key "stack", whose value is a list of names from the root down.
   StackOptions stacks{};
@@ -39,8 +39,8 @@ class HitCount {
   /// The hits since the last drain, sorted by key. A key is a record with a field for each of
   /// HitCountOptions::by. Until stop(), it waits as RawAggregate::drain() does.
   [[nodiscard]] std::vector<Row> drain();
-  /// With the key "stack", call this when fd() is readable, and about ten times a second. It does
-  /// not wait.
+  /// With the key "stack", call this when fd() is readable, and about ten times a second. It waits
+  /// only after thousands of new stacks, as drain() does.
   void poll();
   /// -1 without that key. It stays owned by the HitCount.
   [[nodiscard]] int fd() const;

@@ -55,17 +55,17 @@ sys::Fd hook_tracker(const char* tracepoint, const bpf_program* program) {
 // libbpf would parse all the kernel's types to find the id of an iterator. So it is told that the
 // scan is for a raw tracepoint, and the instructions that it has relocated are loaded again here.
 sys::Fd link_task_scan(const bpf_program* relocated) {
+  const LibbpfLog log;
   const auto kernel = KernelTypes::read();
-  const auto iterator = kernel ? kernel->find_function("bpf_iter_task") : std::nullopt;
-  if (!iterator) {
-    throw built_in_failure(errno, "cannot list the kernel's tasks",
-                           concat("their iterator was not found in ", kernel_types_path));
-  }
+  const auto known = kernel ? kernel->find_function("bpf_iter_task") : std::nullopt;
+  const int iterator =
+      known ? static_cast<int>(*known) : libbpf_find_vmlinux_btf_id("task", BPF_TRACE_ITER);
+  if (iterator < 0)
+    throw built_in_failure(-iterator, "cannot list the kernel's tasks", log.reason());
   bpf_prog_load_opts options{};
   options.sz = sizeof options;
   options.expected_attach_type = BPF_TRACE_ITER;
-  options.attach_btf_id = *iterator;
-  const LibbpfLog quiet;
+  options.attach_btf_id = iterator;
   const sys::Fd program{bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(relocated), "GPL",
                                       bpf_program__insns(relocated),
                                       bpf_program__insn_cnt(relocated), &options)};

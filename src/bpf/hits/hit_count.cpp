@@ -15,6 +15,7 @@
 #include "base/text.hpp"
 #include "bpf/hits/hit_keys.hpp"
 #include "bpf/probe/probe_attachment.hpp"
+#include "bpf/stacks/cut_stacks.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "sys/tracefs.hpp"
 
@@ -26,6 +27,15 @@ using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 constexpr const char* raw_counter = "perfhook_ungated_raw";
+
+// A stack that was copied out has an id, and so a key, of its own. poll() empties the map after so
+// many, and the map has room for those and for a ring full of further ones.
+constexpr size_t stacks_between_drains = 16'384;
+constexpr uint64_t room_for_copies = 49'152;
+
+bool may_copy_stacks(const HitKeys& keys, const HitCountOptions& options) {
+  return keys.has_stack() && options.stacks.unwind != Unwind::frame_pointers;
+}
 
 struct HitMap {
   const char* name;
@@ -92,15 +102,12 @@ Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOpt
   constexpr std::string_view role = "the program that counts hits";
   auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
                                : ObjectSpec::from_skeleton<count_bpf>(role);
-  if (keys.has_stack()) {
-    StackReader::prepare(spec, options.stacks);
-    if (options.stacks.unwind != Unwind::frame_pointers) {
-      spec.set_capacity(detail::stack_ring_name, detail::stack_ring_for_bursts);
-    }
-  }
+  if (keys.has_stack()) StackReader::prepare(spec, options.stacks);
+  const bool copies = may_copy_stacks(keys, options);
+  if (copies) spec.set_capacity(detail::stack_ring_name, detail::stack_ring_for_bursts);
   const HitMap map = hit_map_for(keys);
   spec.keep_only(handlers).set("key_words", map.words);
-  if (!keys.empty()) spec.set_capacity(map.name, max_keys);
+  if (!keys.empty()) spec.set_capacity(map.name, max_keys + (copies ? room_for_copies : 0));
   if (hook.kind() != Hook::Kind::usdt) {
     spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
   }
@@ -136,10 +143,13 @@ Attachment attach_hit_counter(const Hook& hook, const Object& object,
 }  // namespace
 
 struct HitCount::Impl {
-  Impl(const Hook& hook, const HitCountOptions& options)
-      : keys(hook, options.target, options.by, HitKeys::Of::hit),
+  Impl(const Hook& hook, const HitCountOptions& asked)
+      : options(asked),
+        keys(hook, options.target, options.by, HitKeys::Of::hit),
         handlers(counting_handlers(hook, keys)),
-        scope(detail::is_ungated(handlers.back()) ? detail::Scope::of(options.target) : nullptr),
+        scope(detail::is_ungated(handlers.back())
+                  ? detail::Scope::of(detail::target_on_tracepoint(hook.name(), options.target))
+                  : nullptr),
         object(load_hit_counter(hook, keys, options, handlers, scope.get())),
         hits(object.raw_aggregate(hit_map_for(keys).name)),
         stacks(keys.has_stack()
@@ -152,6 +162,30 @@ struct HitCount::Impl {
     return object.global<uint64_t>("unreadable_hits").get();
   }
 
+  void collect() {
+    const Tally tally = is_stopped ? hits.peek() : hits.drain();
+    keys.refresh();
+    rows.reserve(rows.size() + tally.size());
+    for (size_t i = 0; i < tally.size(); ++i) {
+      rows.push_back({keys.decode(tally.key(i), stacks.get()),
+                      detail::read_plain<uint64_t>(tally.sums(i).data())});
+    }
+    rows = merge_rows(std::move(rows));
+    if (stacks) stacks->forget_unused();
+    stacks_since_drain = 0;
+  }
+
+  [[nodiscard]] std::optional<std::string> describe_cuts() const {
+    uint64_t all = 0;
+    uint64_t cut = 0;
+    for (const Row& row : rows) {
+      all += row.value.as_unsigned();
+      if (row.key.at("stack").items().at(0) == Value{"[cut]"}) cut += row.value.as_unsigned();
+    }
+    return detail::describe_cut_stacks(cut, all, options.stacks);
+  }
+
+  HitCountOptions options;
   HitKeys keys;
   std::vector<std::string> handlers;
   std::shared_ptr<const detail::Scope> scope;  ///< Only for a handler without a gate.
@@ -159,6 +193,10 @@ struct HitCount::Impl {
   RawAggregate hits;
   std::unique_ptr<StackReader> stacks;
   Attachment attached;
+  /// Of this interval, and out of the kernel already.
+  std::vector<Row> rows;
+  size_t stacks_since_drain = 0;
+  std::optional<std::string> cut_note;
   bool is_stopped = false;
   bool is_spent = false;
 };
@@ -176,21 +214,20 @@ HitCount::Impl& HitCount::impl() const {
 std::vector<Row> HitCount::drain() {
   Impl& self = impl();
   if (self.is_spent) return {};
-  const Tally tally = self.is_stopped ? self.hits.peek() : self.hits.drain();
+  self.collect();
   self.is_spent = self.is_stopped;
-  self.keys.refresh();
-  std::vector<Row> rows;
-  rows.reserve(tally.size());
-  for (size_t i = 0; i < tally.size(); ++i) {
-    rows.push_back({self.keys.decode(tally.key(i), self.stacks.get()),
-                    detail::read_plain<uint64_t>(tally.sums(i).data())});
-  }
-  if (self.stacks) self.stacks->forget_unused();
-  return merge_rows(std::move(rows));
+  if (self.stacks) self.cut_note = self.describe_cuts();
+  return std::exchange(self.rows, {});
 }
 
 void HitCount::poll() {
-  if (impl().stacks) impl().stacks->poll(std::chrono::milliseconds{0});
+  Impl& self = impl();
+  if (!self.stacks) return;
+  self.stacks_since_drain += self.stacks->poll(std::chrono::milliseconds{0});
+  if (self.stacks_since_drain >= stacks_between_drains && !self.is_stopped &&
+      may_copy_stacks(self.keys, self.options) && self.rows.size() < self.options.max_keys) {
+    self.collect();
+  }
 }
 
 int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
@@ -233,6 +270,7 @@ std::vector<std::string> HitCount::notes() const {
   if (self.stacks) {
     for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));
   }
+  if (self.cut_note) notes.push_back(*self.cut_note);
   if (self.unreadable_hits() != 0) {
     notes.emplace_back(
         "Some hits were skipped because an argument was in a page that is not in memory.");

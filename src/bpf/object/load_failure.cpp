@@ -130,6 +130,12 @@ Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) 
 // libbpf drops the errno.
 std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
                                                  std::string_view reason) {
+  if (mentions_any(reason, {"failed to parse target BTF"})) {
+    return Error{
+        ErrorKind::failed, attempt + ": libbpf cannot read the excerpt of the kernel's types",
+        "keep /proc mounted between opening and loading; or try again, if this process was "
+        "short of memory or descriptors"};
+  }
   if (!mentions_any(reason, {"failed to find valid kernel BTF"}) ||
       ::access(kernel_types_path, R_OK) != 0) {
     return std::nullopt;
@@ -184,6 +190,10 @@ void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& lo
   if (mentions_any(reason, {"missing BPF prog type"})) {
     throw Error(ErrorKind::invalid_argument, message,
                 "give it a section such as SEC(\"perf_event\"), or leave the handler out");
+  }
+  if (errnum == EINVAL && mentions_any(reason, {"relo #"})) {
+    throw Error(ErrorKind::invalid_argument, message,
+                "a relocation is damaged, or fits several kernel types; compile the object again");
   }
   if (mentions_any(reason, {"kernel BTF", "vmlinux", "not found in kernel"})) {
     throw Error(ErrorKind::not_supported, message,

@@ -36,6 +36,15 @@ inline bool is_ungated(std::string_view handler) {
   return handler.starts_with("perfhook_ungated_");
 }
 
+/// A target that starts at an exec is opened by a hook on the tracepoint of execs, which may run
+/// after another there. But any hit of that tracepoint is that exec or a later one.
+inline Target target_on_tracepoint(std::string_view name, const Target& target) {
+  if (name != "sched_process_exec" || !target.starts_at_exec()) return target;
+  const Target tasks = target.kind() == Target::Kind::thread ? Target::thread(target.id())
+                                                             : Target::process(target.id());
+  return target.cpus() ? tasks.on_cpus(*target.cpus()) : tasks;
+}
+
 struct Wiring {
   /// Puts a program on the hooks. It may be called again while the attachment lives, so it must own
   /// what it uses.

@@ -58,8 +58,9 @@ Attachment Tracepoint::attach(const Object& object) const {
                 "use a kprobe for a kernel function, or another category's tracepoint");
   }
 
-  auto probes = std::make_unique<ProbeAttachment>(object, handler, request().target(),
-                                                  detail::Skips::on_tracepoint);
+  auto probes = std::make_unique<ProbeAttachment>(
+      object, handler, detail::target_on_tracepoint(name_, request().target()),
+      detail::Skips::on_tracepoint);
   probes->add({[id, hook, handler, cookie = request().cookie](int program) {
     const sys::Fd event = detail::open_tracepoint_event(id);
     if (!event) throw detail::probe_failure(errno, hook);
@@ -79,8 +80,9 @@ Attachment RawTracepoint::attach(const Object& object) const {
   const auto handler =
       detail::find_handler(object, request().handler, HandlerKind::raw_tracepoint, hook);
 
-  auto probes = std::make_unique<ProbeAttachment>(object, handler, request().target(),
-                                                  detail::Skips::counted);
+  auto probes = std::make_unique<ProbeAttachment>(
+      object, handler, detail::target_on_tracepoint(name_, request().target()),
+      detail::Skips::counted);
   probes->add({[name = name_, hook, cookie = request().cookie.value_or(0)](int program) {
     sys::Fd link = sys::link_raw_tracepoint(program, name.c_str(), cookie);
     if (link) return detail::one_link(std::move(link));

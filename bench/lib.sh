@@ -102,9 +102,10 @@ row() {
         limit == "" ? "" : "at most " limit ": " ($8 <= limit ? "met" : "MISSED") }'
 }
 
-# amount TITLE UNIT FIGURES LIMIT: a row whose target is no ratio.
+# amount TITLE UNIT FIGURES [LIMIT]: a row whose target is no ratio.
 amount() {
-  quartiles <"$3" | awk -v title="$1" -v unit="$2" -v limit="$4" '
-    { printf "%-52s %7.3g %7s %-3s %7s %-22s at most %s: %s\n", title, $2, "", unit, "",
-        sprintf("(%.3g to %.3g)", $1, $3), limit, $2 <= limit ? "met" : "MISSED" }'
+  quartiles <"$3" | awk -v title="$1" -v unit="$2" -v limit="${4-}" '
+    { printf "%-52s %7.3g %7s %-3s %7s %-22s %s\n", title, $2, "", unit, "",
+        sprintf("(%.3g to %.3g)", $1, $3),
+        limit == "" ? "" : "at most " limit ": " ($2 <= limit ? "met" : "MISSED") }'
 }

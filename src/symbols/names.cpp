@@ -90,6 +90,8 @@ bool has_vast_pack(const std::string& symbol, int options) {
 std::string demangle(std::string_view symbol, Parameters parameters) {
   std::string mangled{symbol};
   if (!symbol.starts_with("_Z") && !symbol.starts_with("_R")) return mangled;
+  // libiberty would see a shorter name than the checks below.
+  if (symbol.find('\0') != std::string_view::npos) return mangled;
   const int options =
       DMGL_ANSI | DMGL_RET_DROP | (parameters == Parameters::keep ? DMGL_PARAMS : 0);
   if (symbol[1] == 'R' ? claims_thousands_of_lifetimes(symbol) : has_vast_pack(mangled, options)) {

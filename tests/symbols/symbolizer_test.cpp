@@ -381,6 +381,8 @@ TEST(Demangling, CxxAndRustAreReadableAndABombIsNot) {
     bomb += concat("S_IS", previous, "_S", previous, "_E");
   }
   EXPECT_EQ(detail::demangle(bomb), bomb);
+  const std::string with_null = "_Z1f" + std::string(200, '\0') + "Dp";
+  EXPECT_EQ(detail::demangle(with_null), with_null);
   EXPECT_TRUE(detail::demangle(bomb.substr(0, 30)).starts_with("f(A<int, int>, A<A<int, int>"));
 }
 

@@ -41,8 +41,8 @@ std::optional<std::string> describe_unsampled_share(const Event& event, uint64_t
   }
   return concat("The samples stand for only ", weight / (counted / 100 + 1), "% of the target's ",
                 quote(event.name()),
-                ". Tasks that end within one period are never sampled; sample more often, or aim "
-                "at a cgroup, whose periods run on from task to task.");
+                ". Tasks that end within one period are never sampled, nor is a program's work on "
+                "BPF maps. For brief tasks, sample more often or aim at a cgroup.");
 }
 
 std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {

@@ -31,7 +31,8 @@ target_link_libraries(test_support PUBLIC
   perfhook::core GTest::gtest Threads::Threads ${PERFHOOK_RAPIDCHECK})
 
 # Adds a test that loads BPF programs or opens perf events on this machine. Such tests run as root,
-# and one at a time, since a handler can hide a tracepoint's hits from the others.
+# and one at a time, since a handler can hide a tracepoint's hits from the others. Their cost makes
+# them start first, so that the guests use the other cores meanwhile.
 function(perfhook_add_host_test name)
   set(place host)
   if(PERFHOOK_SANITIZE)
@@ -39,7 +40,7 @@ function(perfhook_add_host_test name)
   endif()
   add_test(NAME ${place}.${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/as-root ${ARGN})
   set_tests_properties(${place}.${name} PROPERTIES
-    LABELS "${place};root" RESOURCE_LOCK host_kernel TIMEOUT 900
+    LABELS "${place};root" RESOURCE_LOCK host_kernel TIMEOUT 900 COST 20
     ENVIRONMENT "PERFHOOK_TEST_FEATURES=tools;UBSAN_OPTIONS=print_stacktrace=1"
     FAIL_REGULAR_EXPRESSION "\\[  PASSED  \\] 0 tests")
 endfunction()

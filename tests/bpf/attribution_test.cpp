@@ -62,6 +62,8 @@ TEST(AttributionLive, DrainTakesTheSliceOfATaskThatNeverLeavesItsCpu) {
   std::thread busy{[&] {
     pin_to_cpu(1);
     tid = gettid();
+    // Where instructions are counted, a spinning CPU can hold up the other's load for minutes.
+    if (test::has_feature("exact-pmu")) step.wait(0);
     while (step == 0) continue;
     call_getppid(700);
     step = 2;
@@ -70,6 +72,7 @@ TEST(AttributionLive, DrainTakesTheSliceOfATaskThatNeverLeavesItsCpu) {
   while (tid == 0) sched_yield();
   Attribution calls{{{getppid_calls()}}, {.target = Target::thread(tid), .by = {TaskField::cpu}}};
   step = 1;
+  step.notify_one();
   while (step != 2) sched_yield();
   EXPECT_EQ(credits(calls.drain(), "cpu")[1], 700U);
   EXPECT_TRUE(credits(calls.drain(), "cpu").empty());

@@ -211,11 +211,13 @@ TEST(FlameGraph, ARatioColoursFramesAndHasALegend) {
 
 // Opens each graph as a document of its own, acts as a user would, and prints what is then shown.
 constexpr std::string_view browser_page = R"(<!doctype html><pre id="seen"></pre>
+<style>iframe { height: 900px }</style>
 <iframe src="known.svg" width="1224"></iframe><iframe src="awkward.svg" width="1224"></iframe>
 <iframe src="large.svg" width="1224"></iframe>
-<style>iframe { height: 900px }</style>
 <script>onload = () => {
   const say = (...words) => seen.textContent += words.join(' ') + '\n';
+  // A graph may have been drawn before its frame had its size, and not been told yet.
+  for (const view of Array.from(frames)) view.dispatchEvent(new Event('resize'));
   let page;
   const all = selector => [...page.querySelectorAll(selector)];
   const text = id => page.getElementById(id).textContent;

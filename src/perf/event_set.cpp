@@ -186,12 +186,14 @@ bool EventSet::waits_for_exec() {
 }
 
 void EventSet::enable() {
+  owner_.require("event");
   if (waits_for_exec()) return;
   for (OpenSlot& slot : slots_) slot.set_enabled(true);
   enabled_ = true;
 }
 
 void EventSet::disable() {
+  owner_.require("event");
   if (waits_for_exec()) {
     // The exec would enable the events regardless, and that bit cannot be taken back.
     GroupRecipe unarmed = recipe_;
@@ -203,6 +205,7 @@ void EventSet::disable() {
 }
 
 void EventSet::pause(size_t event, bool paused) {
+  owner_.require("event");
   for (const OpenSlot& slot : slots_) {
     const int errnum =
         sys::perf_ioctl(slot.fd(event), paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE);
@@ -214,6 +217,7 @@ void EventSet::pause(size_t event, bool paused) {
 // The new slots are ready before the old ones stop, so a failure changes nothing and the gap is
 // two ioctls a slot.
 void EventSet::replace(GroupRecipe recipe) {
+  owner_.require("event");
   recipe.enable_on_exec = waits_for_exec() && recipe.enable_on_exec;
   std::vector<OpenSlot> fresh = open_everywhere(recipe);
   if (enabled_) {
@@ -234,6 +238,7 @@ void EventSet::regroup(std::vector<EventRequest> requests) {
 }
 
 void EventSet::set_rate(size_t event, Rate rate) {
+  owner_.require("event");
   EventRequest& request = recipe_.requests[event];
   const EventSpec& spec = EventSpec::of(request.event);
   check_rate(spec, rate);
@@ -278,6 +283,7 @@ void EventSet::retire_if(const std::function<bool(const OpenSlot&)>& is_done, bo
 }
 
 void EventSet::refresh() {
+  owner_.require("event");
   // The kernel moves an uncore event to another CPU of its package by itself.
   if (recipe_.layout.is_uncore()) return;
   const CpuSet online = target().cpus() ? CpuSet::online() & *target().cpus() : CpuSet::online();
@@ -314,6 +320,7 @@ void EventSet::refresh_thread_slots(const CpuSet& online) {
 }
 
 void EventSet::add_thread(int tid) {
+  owner_.require("event");
   const auto is_its = [tid](const OpenSlot& slot) { return slot.slot().tid == tid; };
   if (std::any_of(slots_.begin(), slots_.end(), is_its)) return;
   waits_for_exec();

@@ -74,6 +74,8 @@ class EventSet {
     return recipe_.requests;
   }
   [[nodiscard]] const Target& target() const noexcept { return recipe_.target; }
+  /// Every call that opens or switches events throws in another process.
+  [[nodiscard]] const sys::Owner& owner() const noexcept { return owner_; }
   /// How many times refresh() has found a CPU running without a slot.
   [[nodiscard]] uint64_t cpu_gaps() const noexcept { return cpu_gaps_; }
   /// False if the process started tasks throughout every attempt to open, so some may be missed.
@@ -89,6 +91,7 @@ class EventSet {
   bool waits_for_exec();
   void refresh_thread_slots(const CpuSet& online);
 
+  sys::Owner owner_;
   sys::Fd cgroup_;
   sys::Fd leader_;
   GroupRecipe recipe_;

@@ -12,6 +12,7 @@
 
 #include "perf/diagnosis.hpp"
 #include "sys/cgroup.hpp"
+#include "sys/event_mapping.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
 #include "sys/tasks.hpp"
@@ -21,7 +22,7 @@ namespace perfhook {
 struct ExitWatch::Impl {
   // What keeps one watched file open.
   struct Vigil {
-    sys::Mapping event;
+    sys::EventMapping event;
     sys::Fd process;
   };
 

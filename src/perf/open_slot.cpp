@@ -120,6 +120,15 @@ std::optional<OpenSlot> OpenSlot::open(const GroupRecipe& recipe, const Slot& sl
   return opened;
 }
 
+OpenSlot::~OpenSlot() {
+  if (events_.empty() || !owner_.may_switch()) return;
+  const int callers_errno = errno;
+  for (const OpenEvent& event : events_) {
+    static_cast<void>(sys::perf_ioctl(event.fd.get(), PERF_EVENT_IOC_DISABLE));
+  }
+  errno = callers_errno;
+}
+
 bool OpenSlot::lost_its_cpu() const {
   return slot_.tid == Slot::any && sys::cpu_incarnation(slot_.cpu) != cpu_incarnation_;
 }

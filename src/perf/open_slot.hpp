@@ -12,6 +12,7 @@
 #include "perf/reading.hpp"
 #include "perf/slot_plan.hpp"
 #include "sys/fd.hpp"
+#include "sys/owner.hpp"
 
 namespace perfhook::detail {
 
@@ -46,6 +47,11 @@ class OpenSlot {
  public:
   /// Opens and equips the group, disabled. Empty if its thread has exited or its CPU is offline.
   static std::optional<OpenSlot> open(const GroupRecipe& recipe, const Slot& slot);
+  OpenSlot(OpenSlot&&) noexcept = default;
+  /// Only over one that has been moved from.
+  OpenSlot& operator=(OpenSlot&&) noexcept = default;
+  /// Switches the events off, in the process that opened them.
+  ~OpenSlot();
 
   [[nodiscard]] const Slot& slot() const noexcept { return slot_; }
   [[nodiscard]] int fd(size_t event = 0) const noexcept { return events_[event].fd.get(); }
@@ -75,6 +81,7 @@ class OpenSlot {
   /// False if the slot has vanished.
   bool open_events(const GroupRecipe& recipe);
 
+  sys::Owner owner_;
   Slot slot_;
   uint64_t cpu_incarnation_ = 0;
   std::vector<OpenEvent> events_;

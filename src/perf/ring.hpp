@@ -8,7 +8,7 @@
 #include <optional>
 #include <span>
 
-#include "sys/fd.hpp"
+#include "sys/event_mapping.hpp"
 
 namespace perfhook::detail {
 
@@ -24,9 +24,10 @@ class Ring {
   explicit Ring(sys::Mapping mapping);
 
   [[nodiscard]] size_t size() const noexcept { return data_.size(); }
-  /// How many bytes the kernel has written so far, and how many have been given back to it.
+  /// How many bytes the kernel has written so far, and how many have been given back to it. In a
+  /// forked child, the ring stays empty.
   [[nodiscard]] uint64_t head() const noexcept {
-    return __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE);
+    return mapping_.is_present() ? __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE) : tail_;
   }
   [[nodiscard]] uint64_t tail() const noexcept { return tail_; }
   [[nodiscard]] bool empty() const noexcept { return head() == tail_; }
@@ -63,7 +64,7 @@ class Ring {
     ~Release() { ring.release(size); }
   };
 
-  sys::Mapping mapping_;
+  sys::EventMapping mapping_;
   perf_event_mmap_page* control_;
   std::span<const std::byte> data_;
   std::unique_ptr<std::byte[]> wrapped_record_;

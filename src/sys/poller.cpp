@@ -22,7 +22,9 @@ void Poller::add(int fd) {
                 errno == ENOSPC ? "raise the sysctl fs.epoll.max_user_watches" : "");
 }
 
-void Poller::remove(int fd) noexcept { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+void Poller::remove(int fd) noexcept {
+  if (owner_.may_switch()) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+}
 
 bool Poller::wait(std::chrono::milliseconds timeout) {
   std::array<epoll_event, 64> ready{};

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "sys/fd.hpp"
+#include "sys/owner.hpp"
 
 namespace perfhook::sys {
 
@@ -13,7 +14,7 @@ class Poller {
   Poller();
 
   void add(int fd);
-  /// Does nothing if `fd` is not watched.
+  /// Does nothing if `fd` is not watched, or in a forked child, which shares its parent's list.
   void remove(int fd) noexcept;
   [[nodiscard]] int fd() const noexcept { return epoll_.get(); }
 
@@ -38,6 +39,7 @@ class Poller {
   /// False after a signal or a hang-up. What has hung up would stay ready, so it is removed.
   bool wait(std::chrono::milliseconds timeout);
 
+  Owner owner_;
   Fd epoll_;
 };
 

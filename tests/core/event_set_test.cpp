@@ -1,8 +1,10 @@
 #include "perf/event_set.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <perfhook/perfhook.hpp>
 
@@ -10,6 +12,7 @@
 #include <utility>
 
 #include "perf/diagnosis.hpp"
+#include "support/child.hpp"
 #include "support/expect.hpp"
 #include "support/feature.hpp"
 #include "support/pinned.hpp"
@@ -236,6 +239,37 @@ TEST(Command, RunsOnlyWhenStartedAndGivesAShellsStatus) {
   EXPECT_FALSE(sleeper.status());
   sleeper.signal(SIGTERM);
   EXPECT_EQ(sleeper.wait(), 128 + SIGTERM);
+}
+
+TEST(Command, HoldsNoDescriptorThatItsExecWouldClose) {
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK), 0);
+  const sys::Fd reader{ends[0]};
+  const sys::Fd program{open(test::asset("workload").c_str(), O_RDONLY | O_CLOEXEC)};
+  Command held{{"/proc/self/fd/" + std::to_string(program.get()), "exit", "7"}};
+  close(ends[1]);
+  char byte = 0;
+  EXPECT_EQ(read(reader.get(), &byte, 1), 0);
+  EXPECT_EQ(held.wait(), 7);
+}
+
+// The handler forks where another thread's fork would do most harm: just before the Command's own.
+TEST(Command, StartsThoughAnotherChildWasForkedMeanwhile) {
+  test::in_child([] {
+    static pid_t other = -1;
+    pthread_atfork(
+        [] {
+          other = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+          if (other == 0) _exit(static_cast<int>(sleep(60)));
+        },
+        nullptr, nullptr);
+    EXPECT_EQ(Command{workload("exit 7")}.wait(), 7);
+    EXPECT_EQ(waitpid(other, nullptr, WNOHANG), 0) << "start() waited for the other child";
+    kill(other, SIGKILL);
+    int status = 0;
+    waitpid(other, &status, 0);
+    EXPECT_TRUE(WIFSIGNALED(status));
+  });
 }
 
 TEST(Command, ExplainsWhatCannotRun) {

@@ -1,5 +1,7 @@
 #include <perfhook/error.hpp>
 
+#include <utility>
+
 #include "base/handle.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/object/access.hpp"
@@ -9,6 +11,11 @@ namespace {
 
 Attachment::Impl& attached(const std::unique_ptr<Attachment::Impl>& impl) {
   return *perfhook::detail::unless_moved(impl, "Attachment");
+}
+
+Attachment::Impl& owned(const std::unique_ptr<Attachment::Impl>& impl) {
+  attached(impl).owner.require("attachment");
+  return *impl;
 }
 
 }  // namespace
@@ -23,16 +30,28 @@ void Attachment::Impl::set_rate(Rate /*rate*/) {
 
 Attachment::Attachment(std::unique_ptr<Impl> impl) noexcept : impl_(std::move(impl)) {}
 Attachment::Attachment(Attachment&&) noexcept = default;
-Attachment& Attachment::operator=(Attachment&&) noexcept = default;
-Attachment::~Attachment() = default;
 
-void Attachment::disable() { attached(impl_).set_enabled(false); }
+Attachment& Attachment::operator=(Attachment&& other) noexcept {
+  const Attachment replaced{std::exchange(impl_, std::move(other.impl_))};
+  return *this;
+}
 
-void Attachment::enable() { attached(impl_).set_enabled(true); }
+Attachment::~Attachment() {
+  if (!impl_ || !impl_->owner.may_switch()) return;
+  try {
+    impl_->switch_off();
+  } catch (const std::exception&) {
+    // Closing the descriptors is all that is left to do.
+  }
+}
 
-void Attachment::set_rate(Rate rate) { attached(impl_).set_rate(rate); }
+void Attachment::disable() { owned(impl_).set_enabled(false); }
 
-void Attachment::refresh() { attached(impl_).refresh(); }
+void Attachment::enable() { owned(impl_).set_enabled(true); }
+
+void Attachment::set_rate(Rate rate) { owned(impl_).set_rate(rate); }
+
+void Attachment::refresh() { owned(impl_).refresh(); }
 
 Loss Attachment::loss() const { return hook_loss() += attached(impl_).object.loss(); }
 

@@ -6,9 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "sys/owner.hpp"
+
 namespace perfhook::bpf {
 
-/// What each kind of hook implements. The destructor detaches.
+/// What each kind of hook implements. The destructor releases what this process holds. It also runs
+/// in forked children, so whatever it changes in the kernel must ask `owner` first.
 struct Attachment::Impl {
   explicit Impl(const Object& attached_object);
   Impl(const Impl&) = delete;
@@ -16,6 +19,9 @@ struct Attachment::Impl {
   virtual ~Impl() = default;
 
   virtual void set_enabled(bool enabled) = 0;
+  /// Called before the destructor, in the owner alone. It must stop the handler even though a
+  /// forked child has copies of every descriptor.
+  virtual void switch_off() { set_enabled(false); }
   /// Refuses unless overridden.
   virtual void set_rate(Rate rate);
   virtual void refresh() {}
@@ -24,6 +30,7 @@ struct Attachment::Impl {
   [[nodiscard]] virtual bool is_gated() const = 0;
   [[nodiscard]] virtual std::vector<int> fds() const = 0;
 
+  sys::Owner owner;
   Object object;
   /// Set by an owner that takes other tasks' work out of a gated group's counts, so that notes()
   /// does not warn of it.

@@ -15,6 +15,7 @@
 #include "bpf/task/task_keys.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/failure.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -79,7 +80,7 @@ struct Attribution::Impl {
     sys::Fd link = sys::link_raw_tracepoint(detail::find_handler(object, handler).fd, tracepoint);
     if (!link && errno == ENOENT && may_be_absent) return;
     if (!link) throw detail::built_in_failure(errno, concat("cannot attach to ", tracepoint));
-    hooks.push_back(std::move(link));
+    hooks.emplace_back(std::move(link));
   }
 
   void end_running_slice(int cpu) const {
@@ -106,7 +107,7 @@ struct Attribution::Impl {
   Sums<perfhook_task_key, perfhook_slice> shares;
   int slice_end;
   detail::SliceCounters counters;
-  std::vector<sys::Fd> hooks;
+  std::vector<sys::UnsharedFd> hooks;
 };
 
 Attribution::Attribution(const std::vector<std::vector<Event>>& groups,

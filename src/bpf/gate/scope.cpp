@@ -92,7 +92,7 @@ std::shared_ptr<const Scope> Scope::of(const Target& target) {
   return tree;
 }
 
-Scope::Scope(Target target) : target_(std::move(target)), opener_(::getpid()) {
+Scope::Scope(Target target) : target_(std::move(target)) {
   perfhook_scope_state state{};
   if (target_.cpus()) {
     checks_ |= PERFHOOK_CHECK_CPU;
@@ -156,9 +156,9 @@ void Scope::track_tasks() {
 
   // The hooks come first, so that a task which a scan misses is born under their eyes.
   fork_program_ = sys::Fd::duplicate(bpf_program__fd(tracker->progs.perfhook_fork));
-  hooks_.push_back(hook_tracker("task_newtask", tracker->progs.perfhook_fork));
+  hooks_.emplace_back(hook_tracker("task_newtask", tracker->progs.perfhook_fork));
   if (target_.starts_at_exec()) {
-    hooks_.push_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
+    hooks_.emplace_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
   }
   const sys::Fd scan = link_task_scan(tracker->progs.perfhook_scan);
 
@@ -206,7 +206,7 @@ perfhook_scope_state Scope::read_state() const {
 // Once the process has ended its id may be another's, and in a forked copy of this program the id
 // may belong to another namespace.
 bool Scope::stands_for(const Target& target) const {
-  if (target != target_ || !process_ || opener_ != ::getpid()) return false;
+  if (target != target_ || !process_ || !owner_.is_this_process()) return false;
   pollfd ended{process_.get(), POLLIN, 0};
   if (::poll(&ended, 1, 0) != 0) return false;
   return !target_.starts_at_exec() || read_state().has_execed == 0;

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "sys/fd.hpp"
+#include "sys/owner.hpp"
+#include "sys/unshared_fd.hpp"
 
 struct bpf_object;
 struct perfhook_scope_state;
@@ -51,9 +53,9 @@ class Scope {
   sys::Fd marks_;
   sys::Fd cgroup_;
   sys::Fd fork_program_;
-  std::vector<sys::Fd> hooks_;
+  std::vector<sys::UnsharedFd> hooks_;
   sys::Fd process_;
-  int opener_ = 0;
+  sys::Owner owner_;
 };
 
 }  // namespace perfhook::bpf::detail

@@ -235,6 +235,7 @@ int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
 void HitCount::stop() {
   Impl& self = impl();
   if (self.scope) {
+    perfhook::detail::Access::impl(self.attached)->owner.require("HitCount");
     self.object.global<uint32_t>("is_stopped").set(1);
   } else {
     self.attached.disable();

@@ -36,6 +36,7 @@ void CounterArray::withdraw(int cpu, int fd) noexcept {
   std::vector<int>& events = events_[cpu];
   const bool in_map = events.back() == fd;
   std::erase(events, fd);
+  if (!owner_.may_switch()) return;
   if (events.empty()) {
     bpf_map_delete_elem(map_.fd(), &cpu);
   } else if (in_map) {

@@ -6,6 +6,8 @@
 #include <memory>
 #include <vector>
 
+#include "sys/owner.hpp"
+
 namespace perfhook::bpf::detail {
 
 /// A perf event array whose entries live as long as their slots. The array holds its own reference
@@ -22,6 +24,7 @@ class CounterArray : public std::enable_shared_from_this<CounterArray> {
  private:
   void withdraw(int cpu, int fd) noexcept;
 
+  sys::Owner owner_;
   RawMap map_;
   /// While a set is reopened, a CPU has two events, and either may be the one that stays.
   std::map<int, std::vector<int>> events_;

@@ -56,12 +56,9 @@ HandlerGroup::Ticket HandlerGroup::join(Requests requests) {
 void HandlerGroup::leave(Ticket part) noexcept {
   parts_.erase(part);
   if (!set_) return;
+  if (parts_.empty()) return set_.reset();
+  if (!set_->owner().may_switch()) return;
   try {
-    if (parts_.empty()) {
-      // Closing is not enough while a forked child holds copies of the fds.
-      for (auto& slot : set_->slots()) slot.set_enabled(false);
-      return set_.reset();
-    }
     const auto enabled = std::find_if(parts_.begin(), parts_.end(), std::mem_fn(&Part::enabled));
     reopen_led_by(enabled != parts_.end() ? enabled : parts_.begin());
   } catch (const std::exception& error) {

@@ -36,6 +36,10 @@ class OverflowAttachment final : public Attachment::Impl {
   ~OverflowAttachment() override { group_->leave(part_); }
 
   void set_enabled(bool enabled) override { group_->set_enabled(part_, enabled); }
+  // Leaving the group stops the events, but cannot keep an awaited exec from starting them again.
+  void switch_off() override {
+    if (gate_) gate_->set_open(false);
+  }
   void set_rate(Rate rate) override { group_->set_rate(part_, rate); }
   void refresh() override {
     throttles_->collect();

@@ -43,7 +43,8 @@ void ProbeAttachment::add(const Wiring& wiring) {
     front.program = copy ? std::move(copy) : sys::Fd::duplicate(handler_.fd);
     front.reconnect = wiring.connect;
   }
-  front.links = wiring.connect(front.gate ? front.gate->fd() : front.program.get());
+  front.links =
+      sys::unshare_all(wiring.connect(front.gate ? front.gate->fd() : front.program.get()));
   if (const auto reason = Gate::obstacle(handler_)) {
     note("Handler " + perfhook::detail::quote(handler_.info.name) +
          " can be attached only to the whole system, because " + *reason + ".");
@@ -77,7 +78,7 @@ void ProbeAttachment::set_enabled(bool enabled) {
     } else if (!enabled) {
       front.links.clear();
     } else if (front.links.empty()) {
-      front.links = front.reconnect(front.program.get());
+      front.links = sys::unshare_all(front.reconnect(front.program.get()));
     }
   }
 }
@@ -87,8 +88,9 @@ Loss::Entry ProbeAttachment::missed_kprobe_hits() const {
   for (const Front& front : fronts_) {
     // Without a gate, the links and their counts are gone at each disable().
     if (!front.gate) return std::nullopt;
-    for (const sys::Fd& link : front.links) {
-      const auto missed = sys::missed_kprobe_hits(link.get());
+    for (const sys::UnsharedFd& link : front.links) {
+      std::optional<uint64_t> missed;
+      link.lend([&](int fd) { missed = sys::missed_kprobe_hits(fd); });
       if (!missed) return std::nullopt;
       total += *missed;
     }
@@ -102,10 +104,12 @@ Loss ProbeAttachment::hook_loss() {
   for (const Front& front : fronts_) {
     if (front.gate) loss += front.gate->loss();
     loss.add(skipped, sys::recursion_misses(front.gate ? front.gate->fd() : front.program.get()));
-    if (skips_ == Skips::on_tracepoint &&
-        (front.links.empty() || !sys::describes_tracepoint_link(front.links.front().get()))) {
-      loss.add(skipped, std::nullopt);
+    if (skips_ != Skips::on_tracepoint) continue;
+    bool counts_skips = false;
+    if (!front.links.empty()) {
+      front.links.front().lend([&](int fd) { counts_skips = sys::describes_tracepoint_link(fd); });
     }
+    if (!counts_skips) loss.add(skipped, std::nullopt);
   }
   if (skips_ == Skips::on_kprobe) loss.add(skipped, missed_kprobe_hits());
   if (skips_ == Skips::hidden) loss.add(skipped, std::nullopt);
@@ -134,7 +138,7 @@ bool ProbeAttachment::is_gated() const { return fronts_.front().gate.has_value()
 std::vector<int> ProbeAttachment::fds() const {
   std::vector<int> all;
   for (const Front& front : fronts_) {
-    for (const sys::Fd& link : front.links) all.push_back(link.get());
+    for (const sys::UnsharedFd& link : front.links) all.push_back(link.share());
   }
   return all;
 }

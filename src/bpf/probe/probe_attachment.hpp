@@ -11,6 +11,7 @@
 
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/gate/gate.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -85,7 +86,7 @@ class ProbeAttachment final : public Attachment::Impl {
     // Only without a gate.
     sys::Fd program;
     std::function<Links(int program)> reconnect;
-    Links links;
+    std::vector<sys::UnsharedFd> links;
   };
 
   [[nodiscard]] Loss::Entry missed_kprobe_hits() const;

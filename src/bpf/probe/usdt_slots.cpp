@@ -24,6 +24,7 @@ UsdtSlots::UsdtSlots(RawMap table) : table_(std::move(table)) {
 }
 
 UsdtSlots::~UsdtSlots() {
+  if (!owner_.may_switch()) return;
   for (const auto& claim : claimed_) {
     bpf_map_update_elem(table_.fd(), &claim.first, &free_usdt_slot, BPF_ANY);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bpf/probe/usdt_layout.hpp"
+#include "sys/owner.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -24,6 +25,7 @@ class UsdtSlots {
   uint32_t slot_for(const UsdtLayout& layout);
 
  private:
+  sys::Owner owner_;
   RawMap table_;
   std::vector<std::pair<uint32_t, UsdtLayout>> claimed_;
 };

@@ -1,5 +1,6 @@
 #include "perf/counter/counting_set.hpp"
 
+#include <pthread.h>
 #include <perfhook/error.hpp>
 
 #include <algorithm>
@@ -22,7 +23,12 @@ struct LiveCountingSets {
 
 LiveCountingSets& live_counting_sets() {
   // Never destroyed, since a Counter may belong to a static object that is older.
-  static auto* const live = new LiveCountingSets;
+  static auto* const live = [] {
+    // A forked child that destroys its counters must not find the lock held by a thread it lacks.
+    const auto unlock = [] { live_counting_sets().lock.unlock(); };
+    ::pthread_atfork([] { live_counting_sets().lock.lock(); }, unlock, unlock);
+    return new LiveCountingSets;
+  }();
   return *live;
 }
 
@@ -82,9 +88,8 @@ std::vector<EventRequest> CountingSet::make_requests(const CounterOptions& optio
 void CountingSet::switch_all_of_this_thread(bool on) {
   const std::scoped_lock hold{live_counting_sets().lock};
   // A forked child has its parent's token, and descriptors of its parent's events.
-  const pid_t process = ::getpid();
   for (CountingSet* set : live_counting_sets().sets) {
-    if (set->maker_ != this_thread_token || set->makers_process_ != process) continue;
+    if (set->maker_ != this_thread_token || !set->set_.owner().is_this_process()) continue;
     on ? set->enable() : set->disable();
   }
 }

@@ -9,6 +9,7 @@
 
 #include "perf/counter/user_page.hpp"
 #include "perf/event_set.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::detail {
 
@@ -61,7 +62,7 @@ class CountingSet {
     std::string filter;
     sys::Fd overflow_program;
     /// Holds a tracepoint's program, which may be on one fd only, and never on an inherited one.
-    std::optional<EventSet> program_carrier;
+    sys::UnsharedFd program_carrier;
   };
 
   /// How to read one event of a set that has a single slot.
@@ -107,7 +108,6 @@ class CountingSet {
   std::set<int> evicted_cpus_;
   bool idle_since_reset_ = true;
   uint64_t maker_ = claim_thread_token();
-  pid_t makers_process_ = ::getpid();
 };
 
 }  // namespace perfhook::detail

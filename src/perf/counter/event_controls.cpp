@@ -105,7 +105,7 @@ void CountingSet::attach_bpf(size_t index, int program_fd) {
   if (event.kind() == EventKind::tracepoint) {
     EventSet carrier{{{.event = event}}, Target{}};
     apply_bpf_program(carrier.slots().front().fd(), event, program.get());
-    controls.program_carrier.emplace(std::move(carrier));
+    controls.program_carrier = sys::Fd::duplicate(carrier.slots().front().fd());
     return;
   }
   if (!overflows(index)) {
@@ -158,6 +158,7 @@ bool CountingSet::modify_breakpoint(size_t index, const Encoding& place) {
 }
 
 void CountingSet::move_breakpoint(size_t index, const Event& breakpoint) {
+  set_.owner().require("counter");
   const Event before = event_at(index);
   require_kind(before, EventKind::breakpoint, "move");
   require_kind(breakpoint, EventKind::breakpoint, "move a breakpoint to");

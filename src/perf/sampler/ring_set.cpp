@@ -157,6 +157,7 @@ void RingSet::within_budget(const std::function<void()>& open) {
 }
 
 void RingSet::drain(const Visitor& visit) {
+  owner_.require_this_process("ring");
   struct Draining {
     RingSet& set;
     ~Draining() {
@@ -227,6 +228,7 @@ void RingSet::drop_finished_channels() noexcept {
 }
 
 void RingSet::set_paused(bool paused) {
+  owner_.require_this_process("ring");
   if (paused == paused_) return;
   for (const Writer* writer : writers_) writer->set_paused(paused);
   paused_ = paused;

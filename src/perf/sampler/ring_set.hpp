@@ -71,6 +71,7 @@ class RingSet {
   void merge(const Visitor& visit);
   void drop_finished_channels() noexcept;
 
+  sys::Owner owner_;
   sys::Poller& poller_;
   RingSetOptions options_;
   size_t size_;

@@ -1,4 +1,3 @@
-#include <unistd.h>
 #include <perfhook/error.hpp>
 
 #include <cerrno>
@@ -7,6 +6,7 @@
 #include "base/text.hpp"
 #include "perf/signal/signal_source.hpp"
 #include "sys/failure.hpp"
+#include "sys/owner.hpp"
 
 namespace perfhook::detail {
 namespace {
@@ -35,7 +35,7 @@ class CpuTimerSource final : public SignalSource {
 
   // A forked child has no timers, and may have reused this one's id.
   ~CpuTimerSource() override {
-    if (::getpid() == maker_) ::timer_delete(timer_);
+    if (owner_.is_this_process()) ::timer_delete(timer_);
   }
 
   void arm() override {
@@ -67,7 +67,7 @@ class CpuTimerSource final : public SignalSource {
   std::string name_;
   uint64_t nanoseconds_;
   timer_t timer_{};
-  pid_t maker_ = ::getpid();
+  sys::Owner owner_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "perf/attr.hpp"
 #include "perf/signal/signal_source.hpp"
+#include "sys/owner.hpp"
 
 namespace perfhook {
 namespace {
@@ -65,17 +66,16 @@ struct OverflowSignal::Impl {
                    : detail::open_overflow_source(std::move(plan))) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  // Closing is not enough: a forked child's descriptor would keep the event going.
   ~Impl() { disarm(); }
 
   void disarm() const noexcept {
     const int interrupted_errno = errno;
-    if (::getpid() == maker) source->disarm();
+    if (owner.is_this_process()) source->disarm();
     errno = interrupted_errno;
   }
 
   std::unique_ptr<detail::SignalSource> source;
-  pid_t maker = ::getpid();
+  sys::Owner owner;
 };
 
 OverflowSignal::OverflowSignal(const Event& event, uint64_t events,
@@ -90,10 +90,7 @@ OverflowSignal::Impl& OverflowSignal::impl() const {
 }
 
 void OverflowSignal::arm() {
-  if (::getpid() != impl().maker) {
-    throw Error(ErrorKind::invalid_argument, "this OverflowSignal belongs to the parent process",
-                "make a new one after fork()");
-  }
+  impl().owner.require_this_process("OverflowSignal");
   impl_->source->arm();
 }
 

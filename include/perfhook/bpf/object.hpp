@@ -80,6 +80,10 @@ class Object {
   /// only the types that a map, global or function signature uses.
   [[nodiscard]] Type type(std::string_view name) const;
 
+  /// Whether a loaded handler has code that deletes keys of this map. If so, subtracting one
+  /// snapshot from the next misses what a key gained before it went.
+  [[nodiscard]] bool deletes_from(std::string_view map) const;
+
   /// What the kit's aggregates and rings could not store since the load. The entry for full maps is
   /// unmeasured if the object has a plain hash map, and that for rings if it has a plain ring.
   [[nodiscard]] Loss loss() const;

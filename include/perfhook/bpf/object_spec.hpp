@@ -84,9 +84,11 @@ class ObjectSpec {
   /// The most keys that a map or aggregate holds, or a ring's bytes (a power of two, in pages).
   ObjectSpec& set_capacity(std::string_view map, uint64_t capacity);
 
-  /// Keeps a handler from being loaded, so that it costs nothing and cannot be refused.
+  /// Keeps a handler from being loaded, so that it costs nothing and cannot be refused. Throws
+  /// for one that a program array is initialized with.
   ObjectSpec& leave_out(std::string_view handler);
-  /// Loads exactly these handlers, even those that SEC("?...") makes optional.
+  /// Loads these handlers, even those that SEC("?...") makes optional. Of the others, it loads only
+  /// those that a program array is initialized with.
   ObjectSpec& keep_only(std::span<const std::string> handlers);
 
   /// Creates the maps and loads the handlers; may throw VerifierError. Whether or not it succeeds,

@@ -57,7 +57,13 @@ Loss Attachment::loss() const { return hook_loss() += attached(impl_).object.los
 
 Loss Attachment::hook_loss() const { return attached(impl_).hook_loss(); }
 
-std::vector<std::string> Attachment::notes() const { return attached(impl_).notes(); }
+std::vector<std::string> Attachment::notes() const {
+  std::vector<std::string> all = attached(impl_).notes();
+  for (const detail::Remark& remark : impl_->remarks) {
+    for (std::string& note : remark()) all.push_back(std::move(note));
+  }
+  return all;
+}
 
 bool Attachment::is_gated() const { return attached(impl_).is_gated(); }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "bpf/attach/remark.hpp"
 #include "sys/owner.hpp"
 
 namespace perfhook::bpf {
@@ -32,6 +33,8 @@ struct Attachment::Impl {
 
   sys::Owner owner;
   Object object;
+  /// Attachment::notes() adds these to notes().
+  std::vector<detail::Remark> remarks;
   /// Set by an owner that takes other tasks' work out of a gated group's counts, so that notes()
   /// does not warn of it.
   bool discounts_other_tasks = false;

@@ -62,6 +62,7 @@ struct Attribution::Impl {
         scope(detail::Scope::of(options.target)),
         object(load_attribution(counters_needed, max_keys, keys, options.target, *scope)),
         shares(object.raw_aggregate("shares")),
+        skipped_slices(object.global<uint64_t>("skipped_slices")),
         slice_end(detail::find_handler(object, "perfhook_switch").fd),
         counters(groups, options.target, object,
                  [last = object.map<uint32_t, uint64_t>("last_readings")](int index) {
@@ -105,6 +106,9 @@ struct Attribution::Impl {
   std::shared_ptr<const detail::Scope> scope;
   Object object;
   Sums<perfhook_task_key, perfhook_slice> shares;
+  Global<uint64_t> skipped_slices;
+  /// Naming keys can fail, and then these wait for the next drain.
+  Sums<perfhook_task_key, perfhook_slice>::Entries undecoded;
   int slice_end;
   detail::SliceCounters counters;
   std::vector<sys::UnsharedFd> hooks;
@@ -129,12 +133,12 @@ void Attribution::enable() { impl().counters.enable(); }
 std::vector<Share> Attribution::drain() {
   Impl& self = impl();
   for (const int cpu : self.counters.cpus()) self.end_running_slice(cpu);
-  const auto entries = self.shares.drain();
+  for (const auto& entry : self.shares.drain()) self.undecoded.push_back(entry);
   self.counters.inspect();
   self.keys.refresh();
 
   std::map<Value, std::vector<Count>> merged;
-  for (const auto& [key, sums] : entries) {
+  for (const auto& [key, sums] : self.undecoded) {
     const std::vector<Count> counts = self.counters.counts_of(sums);
     std::vector<Count>& total =
         merged.try_emplace(self.keys.decode(key), counts.size()).first->second;
@@ -145,6 +149,7 @@ std::vector<Share> Attribution::drain() {
   for (auto& [key, counts] : merged) {
     shares.push_back(perfhook::detail::Access::make<Share>(key, std::move(counts)));
   }
+  self.undecoded.clear();
   return shares;
 }
 
@@ -157,8 +162,8 @@ Loss Attribution::loss() const {
   const Impl& self = impl();
   Loss loss = self.shares.loss();
   loss += self.scope->loss();
-  loss.add(Loss::Kind::handler_skipped, self.object.global<uint64_t>("skipped_slices").get() +
-                                            sys::recursion_misses(self.slice_end));
+  loss.add(Loss::Kind::handler_skipped,
+           self.skipped_slices.get() + sys::recursion_misses(self.slice_end));
   return loss.add(Loss::Kind::cpu_gaps, self.counters.cpu_gaps());
 }
 

@@ -152,24 +152,27 @@ struct HitCount::Impl {
                   : nullptr),
         object(load_hit_counter(hook, keys, options, handlers, scope.get())),
         hits(object.raw_aggregate(hit_map_for(keys).name)),
+        unreadable_hits(object.global<uint64_t>("unreadable_hits")),
+        stop_flag(object.global<uint32_t>("is_stopped")),
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
         attached(attach_hit_counter(hook, object, handlers,
                                     scope ? Target::system() : options.target)) {}
 
-  [[nodiscard]] uint64_t unreadable_hits() const {
-    return object.global<uint64_t>("unreadable_hits").get();
-  }
-
   void collect() {
-    const Tally tally = is_stopped ? hits.peek() : hits.drain();
+    if (!has_last_tally) undecoded.push_back(is_stopped ? hits.peek() : hits.drain());
+    has_last_tally = is_stopped;
     keys.refresh();
-    rows.reserve(rows.size() + tally.size());
-    for (size_t i = 0; i < tally.size(); ++i) {
-      rows.push_back({keys.decode(tally.key(i), stacks.get()),
-                      detail::read_plain<uint64_t>(tally.sums(i).data())});
+    std::vector<Row> fresh;
+    for (const Tally& tally : undecoded) {
+      for (size_t i = 0; i < tally.size(); ++i) {
+        fresh.push_back({keys.decode(tally.key(i), stacks.get()),
+                         detail::read_plain<uint64_t>(tally.sums(i).data())});
+      }
     }
+    rows.insert(rows.end(), std::move_iterator{fresh.begin()}, std::move_iterator{fresh.end()});
+    undecoded.clear();
     rows = merge_rows(std::move(rows));
     if (stacks) stacks->forget_unused();
     stacks_since_drain = 0;
@@ -191,10 +194,15 @@ struct HitCount::Impl {
   std::shared_ptr<const detail::Scope> scope;  ///< Only for a handler without a gate.
   Object object;
   RawAggregate hits;
+  Global<uint64_t> unreadable_hits;
+  Global<uint32_t> stop_flag;
   std::unique_ptr<StackReader> stacks;
   Attachment attached;
   /// Of this interval, and out of the kernel already.
   std::vector<Row> rows;
+  /// Naming keys can fail, and then these wait for the next try.
+  std::vector<Tally> undecoded;
+  bool has_last_tally = false;
   size_t stacks_since_drain = 0;
   std::optional<std::string> cut_note;
   bool is_stopped = false;
@@ -236,7 +244,7 @@ void HitCount::stop() {
   Impl& self = impl();
   if (self.scope) {
     perfhook::detail::Access::impl(self.attached)->owner.require("HitCount");
-    self.object.global<uint32_t>("is_stopped").set(1);
+    self.stop_flag.set(1);
   } else {
     self.attached.disable();
   }
@@ -258,7 +266,7 @@ Loss HitCount::loss() const {
     loss += self.stacks->loss();
     loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
   }
-  return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits());
+  return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits.get());
 }
 
 std::vector<std::string> HitCount::notes() const {
@@ -272,7 +280,7 @@ std::vector<std::string> HitCount::notes() const {
     for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));
   }
   if (self.cut_note) notes.push_back(*self.cut_note);
-  if (self.unreadable_hits() != 0) {
+  if (self.unreadable_hits.get() != 0) {
     notes.emplace_back(
         "Some hits were skipped because an argument was in a page that is not in memory.");
   }

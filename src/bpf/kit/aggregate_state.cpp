@@ -90,10 +90,11 @@ std::optional<RawAggregate> detail::find_aggregate(const Object& object, std::st
   return found ? std::optional<RawAggregate>{std::move(found)} : std::nullopt;
 }
 
-std::function<void(int)> detail::counter_restarter(const Object& object, std::string_view map) {
-  return [counter = aggregate_named(object, map)](int cpu) {
+std::function<void(int, uint64_t)> detail::counter_restarter(const Object& object,
+                                                             std::string_view map) {
+  return [counter = aggregate_named(object, map)](int cpu, uint64_t count) {
     if (!counter || static_cast<uint32_t>(cpu) >= counter->states->info.capacity) return;
-    counter->state(cpu).last_reading = 0;
+    counter->state(cpu).last_reading = count;
   };
 }
 

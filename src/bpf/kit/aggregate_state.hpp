@@ -35,8 +35,9 @@ namespace detail {
 std::optional<RawAggregate> find_aggregate(const Object& object, std::string_view map);
 
 /// What to call with a CPU whose slot of the perf event array `map` has been given a new counter,
-/// so that perfhook_increase() starts again from 0. It does nothing if the map is not the kit's.
-std::function<void(int cpu)> counter_restarter(const Object& object, std::string_view map);
+/// so that perfhook_increase() goes on from its count. It does nothing if the map is not the kit's.
+std::function<void(int cpu, uint64_t count)> counter_restarter(const Object& object,
+                                                               std::string_view map);
 
 }  // namespace detail
 }  // namespace perfhook::bpf

@@ -27,8 +27,11 @@ void Emptier::prepare() {
   int error = -bpf_map__reuse_fd(find_map(object.get(), "source"), hash_.fd());
   if (error == 0) error = -bpf_object__load(object.get());
   if (error != 0) throw_load_failure(error, "the reader of " + hash_.info().name, log);
+  // Once an entry has been deleted, reading its copy must not fail as a system call could.
+  auto copies = view_map(values, nullptr);
+  if (!copies->memory) throw map_failure(ENOMEM, "drain", hash_.info());
   program_ = {sys::Fd::duplicate(bpf_program__fd(find_program(object.get(), "take_entries"))),
-              RawMap{view_map(keys, nullptr)}, RawMap{view_map(values, nullptr)}};
+              RawMap{view_map(keys, nullptr)}, RawMap{std::move(copies)}};
 }
 
 std::vector<std::byte> Emptier::list_keys() const {
@@ -47,7 +50,7 @@ std::vector<std::byte> Emptier::list_keys() const {
   return keys;
 }
 
-void Emptier::take_all(const RawMap::BatchVisitor& visit) {
+void Emptier::take_all(Entries& taken) {
   prepare();
   const std::vector<std::byte> keys = list_keys();
   const size_t key_size = hash_.info().key_size;
@@ -56,6 +59,8 @@ void Emptier::take_all(const RawMap::BatchVisitor& visit) {
     return std::span{keys}.subspan(index * key_size, key_size);
   };
   std::vector<std::byte> value(hash_.info().value_size);
+  taken.keys.reserve(taken.keys.size() + keys.size());
+  taken.values.reserve(taken.values.size() + total * value.size());
 
   for (size_t first = 0; first < total;) {
     const uint64_t asked = std::min<size_t>(total - first, program_->keys.info().capacity);
@@ -67,7 +72,9 @@ void Emptier::take_all(const RawMap::BatchVisitor& visit) {
     const int error = -bpf_prog_test_run_opts(program_->fd.get(), &run);
     if (error != 0) throw map_failure(error, "drain", hash_.info());
     for (uint32_t i = 0; i < run.retval && program_->values.get(bytes_of(i), value); ++i) {
-      visit(1, key_at(first + i), value);
+      const auto key = key_at(first + i);
+      taken.keys.insert(taken.keys.end(), key.begin(), key.end());
+      taken.values.insert(taken.values.end(), value.begin(), value.end());
     }
     // It stops at a key that someone else has erased.
     first += std::min<size_t>(asked, run.retval + 1);

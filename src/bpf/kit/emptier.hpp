@@ -3,6 +3,7 @@
 #include <perfhook/bpf/raw_map.hpp>
 
 #include <optional>
+#include <vector>
 
 #include "sys/fd.hpp"
 
@@ -16,12 +17,18 @@ namespace perfhook::bpf::detail {
 /// the keys, and has a small program of its own copy and delete them.
 class Emptier {
  public:
+  struct Entries {
+    std::vector<std::byte> keys;
+    std::vector<std::byte> values;
+  };
+
   explicit Emptier(RawMap hash) : hash_(std::move(hash)) {}
 
   [[nodiscard]] const RawMap& hash() const noexcept { return hash_; }
   /// Does all that could fail for want of privileges or descriptors.
   void prepare();
-  void take_all(const RawMap::BatchVisitor& visit);
+  /// Appends to `taken`. If it throws, each entry is either there or still in the hash.
+  void take_all(Entries& taken);
 
  private:
   struct Program {

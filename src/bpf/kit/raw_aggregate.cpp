@@ -57,13 +57,17 @@ std::vector<Tally> RawAggregate::drain_together(std::span<const RawAggregate> ag
   for (Impl* aggregate : distinct) has_waited = hashes_of(*aggregate).swap();
   if (!has_waited) hashes_of(**distinct.begin()).wait_for_handlers();
 
+  for (Impl* aggregate : distinct) hashes_of(*aggregate).take_idle();
+
   std::vector<Tally> tallies;
+  std::set<Impl*> given;
   for (const RawAggregate& aggregate : aggregates) {
     Impl& state = *aggregate.impl_;
     detail::TallyBuilder builder{state.info.kind, state.key_layout, state.value_type};
-    hashes_of(state).take_idle(builder.visitor());
+    if (given.insert(&state).second) hashes_of(state).visit_taken(builder.visitor());
     tallies.push_back(std::move(builder).finish());
   }
+  for (Impl* aggregate : distinct) hashes_of(*aggregate).forget_taken();
   return tallies;
 }
 

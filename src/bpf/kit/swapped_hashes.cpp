@@ -34,17 +34,23 @@ void SwappedHashes::prepare() {
     if (state_->has_reader.exchange(1) != 0) throw drained_elsewhere(info);
     spare_.emplace(RawMap{view_twin(*shape_, std::move(fd))});
   }
+  if (!is_idle_empty_) {
+    wait_for_handlers();
+    take_idle();
+  }
   (state_->use_spare != 0 ? *spare_ : first_).prepare();
 }
 
 bool SwappedHashes::swap() {
   state_->use_spare ^= 1;
+  is_idle_empty_ = false;
   if (is_spare_installed_) return false;
   // Until the spare is there, handlers fall back on the first hash.
   try {
     install_spare();
   } catch (const Error&) {
     state_->use_spare = 0;
+    is_idle_empty_ = true;
     throw;
   }
   is_spare_installed_ = true;
@@ -67,12 +73,19 @@ void SwappedHashes::wait_for_handlers() const {
   if (!has_waited) install_spare();
 }
 
-void SwappedHashes::take_idle(const RawMap::BatchVisitor& visit) {
-  (state_->use_spare != 0 ? first_ : *spare_).take_all(visit);
+void SwappedHashes::take_idle() {
+  (state_->use_spare != 0 ? first_ : *spare_).take_all(taken_);
+  is_idle_empty_ = true;
+}
+
+void SwappedHashes::visit_taken(const RawMap::BatchVisitor& visit) const {
+  const size_t count = taken_.keys.size() / shape_->info.key_size;
+  if (count > 0) visit(count, taken_.keys, taken_.values);
 }
 
 void SwappedHashes::peek(const RawMap::BatchVisitor& visit) const {
   if (!spare_ && state_->has_reader != 0) throw drained_elsewhere(shape_->info);
+  visit_taken(visit);
   first_.hash().for_each_batch(visit);
   if (spare_) spare_->hash().for_each_batch(visit);
 }

@@ -10,19 +10,23 @@
 namespace perfhook::bpf::detail {
 
 /// The two hashes behind sums or histograms: handlers update one while the other is emptied. A
-/// drain is prepare(), swap(), wait_for_handlers() unless swap() did so, and take_idle().
+/// drain is prepare(), swap(), wait_for_handlers() unless swap() did so, take_idle(), and at last
+/// visit_taken() and forget_taken(). If a step throws, the next drain gives all that this one would
+/// have.
 class SwappedHashes {
  public:
   /// `state` must outlive this.
   SwappedHashes(std::shared_ptr<const RawMap::Impl> first, sys::Fd spare_slot, KitState& state);
 
-  /// Does all that is likely to fail, before anything has been taken.
+  /// Finishes a drain that failed, and does all that is likely to fail in the next.
   void prepare();
   /// Turns handlers to the other hash. True if those that were running have also finished.
   bool swap();
   /// Returns once every handler that was running, of any object, has finished.
   void wait_for_handlers() const;
-  void take_idle(const RawMap::BatchVisitor& visit);
+  void take_idle();
+  void visit_taken(const RawMap::BatchVisitor& visit) const;
+  void forget_taken() noexcept { taken_ = {}; }
   void peek(const RawMap::BatchVisitor& visit) const;
 
  private:
@@ -34,6 +38,8 @@ class SwappedHashes {
   sys::Fd spare_slot_;
   KitState* state_;
   bool is_spare_installed_ = false;
+  bool is_idle_empty_ = true;
+  Emptier::Entries taken_;
 };
 
 }  // namespace perfhook::bpf::detail

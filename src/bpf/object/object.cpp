@@ -1,10 +1,13 @@
 #include <perfhook/bpf/object.hpp>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "bpf/kit/aggregate_state.hpp"
 #include "bpf/map/global_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/object/loaded_object.hpp"
+#include "bpf/object/map_use.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -97,6 +100,14 @@ RawGlobal Object::raw_global(std::string_view name) const {
 }
 
 Type Object::type(std::string_view name) const { return Type{detail::find_type(native(), name)}; }
+
+bool Object::deletes_from(std::string_view map) const {
+  const bpf_map* found = detail::find_map(native(), map);
+  const std::vector<bpf_program*> programs = detail::programs_of(native());
+  return std::any_of(programs.begin(), programs.end(), [&](const bpf_program* program) {
+    return detail::passes_map_to(program, found, {BPF_FUNC_map_delete_elem});
+  });
+}
 
 Loss Object::loss() const {
   const detail::LoadedObject& loaded = *detail::ObjectAccess::loaded(*this);

@@ -14,6 +14,7 @@
 #include "bpf/object/elf_file.hpp"
 #include "bpf/object/load_failure.hpp"
 #include "bpf/object/loaded_object.hpp"
+#include "bpf/object/tail_calls.hpp"
 #include "bpf/object/type_excerpt.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"
@@ -24,6 +25,15 @@ struct ObjectSpec::Impl {
   std::string name;
   detail::OwnedObject object;
   detail::TypeExcerpt kernel_types;
+  /// Among them are the handlers in program arrays, without which libbpf cannot load the object.
+  std::set<std::string> in_static_maps;
+
+  void include_tail_calls() const {
+    for (bpf_program* program : detail::programs_of(object.get())) {
+      if (in_static_maps.contains(bpf_program__name(program)))
+        bpf_program__set_autoload(program, true);
+    }
+  }
 };
 
 namespace {
@@ -142,6 +152,9 @@ ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_vi
   auto opened = std::make_unique<Impl>(Impl{std::string(name), nullptr});
   detail::check_object_bytes(elf, opened->name);
   opened->kernel_types = detail::TypeExcerpt{elf};
+  opened->in_static_maps = detail::names_in_static_maps(detail::find_section(elf, ".rel.maps"),
+                                                        detail::find_section(elf, ".symtab"),
+                                                        detail::find_section(elf, ".strtab"));
 
   const std::string short_name = name_for_libbpf(name);
   bpf_object_open_opts options{};
@@ -229,7 +242,13 @@ ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
 }
 
 ObjectSpec& ObjectSpec::leave_out(std::string_view handler) {
-  bpf_program__set_autoload(detail::find_program(impl().object.get(), handler), false);
+  bpf_program* program = detail::find_program(impl().object.get(), handler);
+  if (impl().in_static_maps.contains(std::string(handler))) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("cannot leave out handler ", quote(handler), ": a program array holds it"),
+                "keep it, or take it out of that map's initializer");
+  }
+  bpf_program__set_autoload(program, false);
   return *this;
 }
 
@@ -241,6 +260,7 @@ ObjectSpec& ObjectSpec::keep_only(std::span<const std::string> handlers) {
     if (detail::is_kit_bookkeeping(bpf_program__name(program))) continue;
     bpf_program__set_autoload(program, std::find(kept.begin(), kept.end(), program) != kept.end());
   }
+  impl().include_tail_calls();
   return *this;
 }
 
@@ -248,6 +268,7 @@ Object ObjectSpec::load() {
   Impl spent = std::move(impl());
   impl_.reset();
   bpf_object* object = spent.object.get();
+  spent.include_tail_calls();
   complete_map_sizes(object, spent.name);
   require_memory_for_maps(object, spent.name);
   require_decodable_maps(object);

@@ -1,10 +1,19 @@
 #include "bpf/overflow/counter_array.hpp"
 
 #include <bpf/bpf.h>
+#include <pthread.h>
+#include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <map>
+#include <mutex>
+#include <vector>
 
 #include "base/text.hpp"
+#include "bpf/object/contents.hpp"
+#include "bpf/object/map_use.hpp"
 #include "sys/failure.hpp"
 
 namespace perfhook::bpf::detail {
@@ -12,12 +21,47 @@ namespace perfhook::bpf::detail {
 using perfhook::detail::concat;
 using perfhook::detail::quote;
 
-CounterArray::CounterArray(RawMap map) : map_(std::move(map)) {
-  if (map_.info().kind == MapKind::perf_event_array) return;
-  throw Error(ErrorKind::invalid_argument,
-              concat("map ", quote(map_.info().name), " is of type ", map_.info().kernel_type,
-                     " and cannot hold events"),
-              "declare it as BPF_MAP_TYPE_PERF_EVENT_ARRAY");
+/// Who has put what into which array, for the whole process.
+struct CounterArray::Users {
+  struct Entry {
+    CounterArray* user;
+    int fd;
+  };
+  /// By index, the oldest first.
+  using Entries = std::map<int, std::vector<Entry>>;
+
+  // Never destroyed, since an attachment may belong to a static object that is older.
+  static Users& all() {
+    static auto* const users = [] {
+      const auto unlock = [] { all().lock.unlock(); };
+      ::pthread_atfork([] { all().lock.lock(); }, unlock, unlock);
+      return new Users;
+    }();
+    return *users;
+  }
+
+  template <class Test>
+  static bool any_index_of(uint32_t map_id, const Test& test) {
+    const std::scoped_lock hold{all().lock};
+    const auto map = all().by_map_id.find(map_id);
+    return map != all().by_map_id.end() &&
+           std::any_of(map->second.begin(), map->second.end(),
+                       [&](const auto& index) { return test(index.second); });
+  }
+
+  std::mutex lock;
+  std::map<uint32_t, Entries> by_map_id;
+};
+
+CounterArray::CounterArray(RawMap map, Holds holds, Restart restart)
+    : map_(std::move(map)), holds_(holds), restart_(std::move(restart)) {
+  if (map_.info().kind != MapKind::perf_event_array) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("map ", quote(map_.info().name), " is of type ", map_.info().kernel_type,
+                       " and cannot hold events"),
+                "declare it as BPF_MAP_TYPE_PERF_EVENT_ARRAY");
+  }
+  map_id_ = map_id_of(map_.fd());
 }
 
 std::shared_ptr<void> CounterArray::insert(int cpu, int fd) {
@@ -27,21 +71,81 @@ std::shared_ptr<void> CounterArray::insert(int cpu, int fd) {
                 concat(attempt, ": its max_entries is ", map_.info().capacity),
                 "leave max_entries out, which gives it one entry for each CPU");
   }
-  if (bpf_map_update_elem(map_.fd(), &cpu, &fd, BPF_ANY) != 0) throw sys::failure(errno, attempt);
-  events_[cpu].push_back(fd);
-  return {nullptr, [self = shared_from_this(), cpu, fd](void*) { self->withdraw(cpu, fd); }};
+  {
+    const std::scoped_lock hold{Users::all().lock};
+    if (bpf_map_update_elem(map_.fd(), &cpu, &fd, BPF_ANY) != 0) throw sys::failure(errno, attempt);
+    std::vector<Users::Entry>& entries = Users::all().by_map_id[map_id_][cpu];
+    if (!entries.empty() && entries.back().user != this) entries.back().user->was_displaced_ = true;
+    entries.push_back({this, fd});
+  }
+  std::shared_ptr<void> entry{
+      nullptr, [self = shared_from_this(), cpu, fd](void*) { self->withdraw(cpu, fd); }};
+  if (restart_) restart_(cpu, 0);
+  return entry;
 }
 
 void CounterArray::withdraw(int cpu, int fd) noexcept {
-  std::vector<int>& events = events_[cpu];
-  const bool in_map = events.back() == fd;
-  std::erase(events, fd);
-  if (!owner_.may_switch()) return;
-  if (events.empty()) {
-    bpf_map_delete_elem(map_.fd(), &cpu);
-  } else if (in_map) {
-    bpf_map_update_elem(map_.fd(), &cpu, &events.back(), BPF_ANY);
+  const std::scoped_lock hold{Users::all().lock};
+  Users::Entries& of_map = Users::all().by_map_id[map_id_];
+  std::vector<Users::Entry>& entries = of_map[cpu];
+  const bool changes_map = entries.back().fd == fd && owner_.may_switch();
+  std::erase_if(entries, [fd](const Users::Entry& entry) { return entry.fd == fd; });
+  if (entries.empty()) {
+    if (changes_map) bpf_map_delete_elem(map_.fd(), &cpu);
+    of_map.erase(cpu);
+    if (of_map.empty()) Users::all().by_map_id.erase(map_id_);
+  } else if (changes_map) {
+    const auto [user, earlier] = entries.back();
+    bpf_map_update_elem(user->map_.fd(), &cpu, &earlier, BPF_ANY);
+    std::array<uint64_t, 8> count_and_times{};
+    if (user->restart_ && ::read(earlier, count_and_times.data(), sizeof count_and_times) > 0) {
+      user->restart_(cpu, count_and_times[0]);
+    }
   }
+}
+
+std::vector<std::string> CounterArray::notes() const {
+  const auto hides_another = [this](const std::vector<Users::Entry>& entries) {
+    return entries.back().user == this &&
+           std::any_of(entries.begin(), entries.end(), [&](auto& one) { return one.user != this; });
+  };
+  if (!was_displaced_ && !Users::any_index_of(map_id_, hides_another)) return {};
+  return {concat(
+      "Map ", quote(map_.info().name), " holds one event for each CPU, but was given two. ",
+      holds_ == Holds::counters ? "While both are attached, handlers read only the newer one."
+                                : "While both are open, only the newer reader gets records.",
+      " Give each a perf event array of its own.")};
+}
+
+bool CounterArray::has_counters(uint32_t map_id) {
+  return Users::any_index_of(map_id, [](const std::vector<Users::Entry>& entries) {
+    return entries.back().user->holds_ == Holds::counters;
+  });
+}
+
+Remark remark_on_missing_counters(const Object& object, const Handler& handler) {
+  std::map<uint32_t, std::string> arrays;
+  for (const bpf_map* map : maps_of(object.native())) {
+    if (bpf_map__type(map) == BPF_MAP_TYPE_PERF_EVENT_ARRAY &&
+        passes_map_to(handler.program, map,
+                      {BPF_FUNC_perf_event_read, BPF_FUNC_perf_event_read_value})) {
+      arrays.emplace(map_id_of(bpf_map__fd(map)), bpf_map__name(map));
+    }
+  }
+  if (!arrays.empty()) {
+    const std::set<uint32_t> live = maps_in_live_code(handler.fd);
+    std::erase_if(arrays, [&](const auto& array) { return !live.contains(array.first); });
+  }
+  return [arrays = std::move(arrays)] {
+    std::vector<std::string> notes;
+    for (const auto& [id, name] : arrays) {
+      if (CounterArray::has_counters(id)) continue;
+      notes.push_back(concat("Counter ", quote(name),
+                             " has no event from any attachment, so handlers that read it get "
+                             "nothing. Give it one with PerfEvent::member()."));
+    }
+    return notes;
+  };
 }
 
 }  // namespace perfhook::bpf::detail

@@ -108,19 +108,19 @@ EventRequest handler_request(const Event& event, Rate rate, const std::string& h
   return {event, rate, configure_for_handler, std::move(equip)};
 }
 
-EventRequest member_request(const Event& event, const Object& object, const std::string& map) {
+EventRequest member_request(const Event& event, const Object& object, const std::string& map,
+                            std::vector<detail::Remark>& remarks) {
   if (event.rate()) {
     throw Error(ErrorKind::invalid_argument,
                 "member " + quote(event.name()) + " is only counted, so it takes no rate",
                 "drop the term, or attach a second handler to it in the same group");
   }
-  auto array = std::make_shared<detail::CounterArray>(object.raw_map(map));
+  using detail::CounterArray;
+  auto array = std::make_shared<CounterArray>(object.raw_map(map), CounterArray::Holds::counters,
+                                              detail::counter_restarter(object, map));
+  remarks.emplace_back([array] { return array->notes(); });
   return {event, std::nullopt, nullptr,
-          [array, restart = detail::counter_restarter(object, map)](const Slot& slot, int fd) {
-            auto entry = array->insert(slot.cpu, fd);
-            restart(slot.cpu);
-            return entry;
-          }};
+          [array](const Slot& slot, int fd) { return array->insert(slot.cpu, fd); }};
 }
 
 }  // namespace
@@ -220,11 +220,14 @@ Attachment PerfEvent::attach(const Object& object) const {
     HandlerGroup::Requests requests{handler_request(*event_, rate, handler.info.name,
                                                     gate ? gate->fd() : handler.fd,
                                                     request().cookie, throttles)};
+    std::vector remarks{detail::remark_on_missing_counters(object, handler)};
     for (const Member& member : members_) {
-      requests.push_back(member_request(member.event, object, member.map));
+      requests.push_back(member_request(member.event, object, member.map, remarks));
     }
-    return Attachment{std::make_unique<OverflowAttachment>(
-        object, std::move(gate), std::move(group), std::move(throttles), std::move(requests))};
+    auto attached = std::make_unique<OverflowAttachment>(object, std::move(gate), std::move(group),
+                                                         std::move(throttles), std::move(requests));
+    attached->remarks = std::move(remarks);
+    return Attachment{std::move(attached)};
   };
 
   const auto group = group_to_join();

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "bpf/gate/program.hpp"
+#include "bpf/overflow/counter_array.hpp"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {
@@ -13,6 +14,7 @@ namespace perfhook::bpf::detail {
 ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler, const Target& target,
                                  Skips skips)
     : Impl(attached), handler_(std::move(handler)), scope_(Scope::of(target)), skips_(skips) {
+  remarks.push_back(remark_on_missing_counters(attached, handler_));
   if (handler_.info.kind == HandlerKind::probe &&
       section_kind(handler_.info.section).find(".session") != std::string_view::npos) {
     throw Error(

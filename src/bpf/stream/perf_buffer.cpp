@@ -11,19 +11,23 @@ class PerfBufferSource final : public StreamSource {
                    const PerfBufferOptions& options)
       : StreamSource(std::move(array), record_size),
         rings_(poller(),
-               {.size = options.ring_size, .least_size = record_size.value_or(0) + framing}) {
-    const auto outputs = std::make_shared<CounterArray>(map());
+               {.size = options.ring_size, .least_size = record_size.value_or(0) + framing}),
+        outputs_(std::make_shared<CounterArray>(map(), CounterArray::Holds::outputs)) {
     const perfhook::detail::EventRequest request = rings_.serve(
         {.event = events::bpf_output(),
          .rate = Rate::period(1),
          .configure = [](perf_event_attr& attr) { attr.sample_type = PERF_SAMPLE_RAW; },
-         .equip = [outputs](const auto& slot, int fd) { return outputs->insert(slot.cpu, fd); }});
+         .equip = [this](const auto& slot, int fd) { return outputs_->insert(slot.cpu, fd); }});
     rings_.within_budget([&] { events_.emplace(std::vector{request}, Target::system()); });
     events_->enable();
   }
 
   Loss loss() override { return rings_.loss().add(Loss::Kind::cpu_gaps, events_->cpu_gaps()); }
-  [[nodiscard]] std::vector<std::string> notes() const override { return rings_.notes(); }
+  [[nodiscard]] std::vector<std::string> notes() const override {
+    std::vector<std::string> all = rings_.notes();
+    for (std::string& note : outputs_->notes()) all.push_back(std::move(note));
+    return all;
+  }
 
  private:
   // A record's header, size and padding, and the record of a loss that may have to precede it.
@@ -47,6 +51,7 @@ class PerfBufferSource final : public StreamSource {
   }
 
   perfhook::detail::RingSet rings_;
+  std::shared_ptr<CounterArray> outputs_;
   std::optional<perfhook::detail::EventSet> events_;
 };
 

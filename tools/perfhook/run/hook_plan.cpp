@@ -90,7 +90,7 @@ auto for_section_of(const std::string& handler, const Step& step) {
 
 }  // namespace
 
-HookPlan::HookPlan(const CommandLine& line, const bpf::ObjectSpec& object) {
+HookPlan::HookPlan(const CommandLine& line, bpf::ObjectSpec& object) {
   const std::vector<bpf::HandlerInfo> handlers = object.handlers();
   refuse_repeats(line.all("attach"));
   for (const auto& [name, hook] : assignments(line, "attach")) {
@@ -104,6 +104,7 @@ HookPlan::HookPlan(const CommandLine& line, const bpf::ObjectSpec& object) {
   }
   add_from_sections(handlers, skipped);
   if (used_.empty()) throw nothing_to_attach(handlers, !skipped.empty());
+  note_left_out(object.keep_only(this->handlers()).handlers(), skipped);
 }
 
 void HookPlan::add_named(const bpf::HandlerInfo& handler, const std::string& text,
@@ -133,19 +134,26 @@ void HookPlan::add_named(const bpf::HandlerInfo& handler, const std::string& tex
 
 void HookPlan::add_from_sections(const std::vector<bpf::HandlerInfo>& handlers,
                                  const std::set<std::string>& skipped) {
-  std::vector<std::string> unplaced;
-  std::vector<std::string> optional;
   for (const bpf::HandlerInfo& handler : handlers) {
     if (used_.contains(handler.name) || skipped.contains(handler.name)) continue;
     if (!handler.included) {
-      optional.push_back(handler.name);
+      optional_.insert(handler.name);
     } else if (auto hook = for_section_of(
                    handler.name, [&] { return bpf::Hook::from_section(handler.section); })) {
       probes_.push_back({handler.name, std::move(*hook), true});
       used_.insert(handler.name);
-    } else {
-      unplaced.push_back(handler.name);
     }
+  }
+}
+
+// A handler that is loaded without a hook is there for another's tail call.
+void HookPlan::note_left_out(const std::vector<bpf::HandlerInfo>& loaded,
+                             const std::set<std::string>& skipped) {
+  std::vector<std::string> unplaced;
+  std::vector<std::string> optional;
+  for (const bpf::HandlerInfo& handler : loaded) {
+    if (handler.included || skipped.contains(handler.name)) continue;
+    (optional_.contains(handler.name) ? optional : unplaced).push_back(handler.name);
   }
   if (!unplaced.empty()) {
     notes_.push_back("left out, as neither a section nor --attach names a hook: " + join(unplaced));

@@ -15,8 +15,9 @@ namespace perfhook::cli {
 /// settled before the load, so that the others are never loaded.
 class HookPlan {
  public:
-  /// Throws if a hook does not suit its handler, or if there is nothing to attach.
-  HookPlan(const CommandLine& line, const bpf::ObjectSpec& object);
+  /// Leaves the others out of `object`. Throws if a hook does not suit its handler, or if there is
+  /// nothing to attach.
+  HookPlan(const CommandLine& line, bpf::ObjectSpec& object);
 
   [[nodiscard]] std::vector<std::string> handlers() const { return {used_.begin(), used_.end()}; }
   /// Whether a perf event array holds a group's counters, and so is no perf buffer.
@@ -38,10 +39,13 @@ class HookPlan {
                  const bpf::ObjectSpec& object);
   void add_from_sections(const std::vector<bpf::HandlerInfo>& handlers,
                          const std::set<std::string>& skipped);
+  void note_left_out(const std::vector<bpf::HandlerInfo>& loaded,
+                     const std::set<std::string>& skipped);
 
   std::vector<EventHook> events_;
   std::vector<Probe> probes_;
   std::set<std::string> used_;
+  std::set<std::string> optional_;
   std::set<std::string> filled_;
   std::vector<std::string> notes_;
 };

@@ -1,5 +1,6 @@
 #include "run/map_reader.hpp"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -58,6 +59,10 @@ MapReader::MapReader(const bpf::Object& object, const bpf::MapInfo& info, Option
   if (!info.per_cpu || !(options.per_cpu || map_.value_type().is_opaque())) {
     blank_.specimen = {decode_zeroes(map_.key_type()), decode_zeroes(map_.value_type())};
   }
+  if (!subtracts() || info.kind == MapKind::constants) return;
+  // A variable has a first value, and a pinned map has what earlier runs left in it.
+  earlier_ = content();
+  loses_keys_ = object.deletes_from(info.name);
 }
 
 std::vector<Row> MapReader::content() const {
@@ -66,23 +71,50 @@ std::vector<Row> MapReader::content() const {
   return map_.rows(options_.per_cpu ? CpuValues::apart : CpuValues::summed);
 }
 
-Table MapReader::read() {
-  Table table = blank_;
-  table.rows = content();
-  was_full_ =
-      was_full_ || (map_.info().kind == MapKind::hash && table.rows.size() >= map_.info().capacity);
-  if (options_.delta && !options_.gauge) {
-    std::vector<Row> changes = bpf::subtract_rows(table.rows, earlier_);
-    earlier_ = std::exchange(table.rows, std::move(changes));
+// The first report has every variable and element, so that one which stays at 0 is seen to exist.
+std::vector<Row> MapReader::changes_to(const std::vector<Row>& content) const {
+  const MapKind kind = map_.info().kind;
+  if (!is_first_report_ || (kind != MapKind::array && kind != MapKind::globals)) {
+    return bpf::subtract_rows(content, earlier_);
   }
+  std::vector<Row> changes = content;
+  for (size_t i = 0; i < changes.size(); ++i) changes[i].value -= earlier_.at(i).value;
+  return changes;
+}
+
+Table MapReader::report(std::vector<Row> content) {
+  Table table = blank_;
+  was_full_ =
+      was_full_ || (map_.info().kind == MapKind::hash && content.size() >= map_.info().capacity);
+  if (!subtracts()) {
+    table.rows = std::move(content);
+    return table;
+  }
+  const auto by_key = [](const Row& a, const Row& b) { return a.key < b.key; };
+  loses_keys_ = loses_keys_ || !std::includes(content.begin(), content.end(), earlier_.begin(),
+                                              earlier_.end(), by_key);
+  table.rows = changes_to(content);
+  earlier_ = std::move(content);
+  is_first_report_ = false;
   return table;
 }
 
-std::optional<std::string> MapReader::note() const {
-  if (!was_full_) return std::nullopt;
+std::vector<std::string> MapReader::notes() const {
+  std::vector<std::string> notes;
   const std::string& name = map_.info().name;
-  return "map " + quote(name) + " has filled its room for " + counted(map_.info().capacity, "key") +
-         ", so it may have lost others; raise it with --map-size " + name + "=N";
+  if (was_full_) {
+    notes.push_back("map " + quote(name) + " has filled its room for " +
+                    counted(map_.info().capacity, "key") +
+                    ", so it may have lost others; raise it with --map-size " + name + "=N");
+  }
+  if (loses_keys_) {
+    notes.push_back("keys of map " + quote(name) +
+                    " are deleted or evicted, and --delta misses what a key gained after the last "
+                    "report that had it; "
+                    "count in the kit's PERFHOOK_SUMS, or show the map as it stands with --gauge " +
+                    name);
+  }
+  return notes;
 }
 
 }  // namespace perfhook::cli

@@ -96,13 +96,7 @@ ObjectReaders::ObjectReaders(const CommandLine& line, const bpf::Object& object,
     notes_.emplace_back("--per-cpu changes nothing: none of the maps shown is per-CPU");
   }
   std::set<std::string> of_the_kit;
-  for (const bpf::AggregateInfo& aggregate : object.aggregates()) {
-    of_the_kit.insert(aggregate.name);
-    if (aggregate.kind == AggregateKind::counter && !hooks.holds_counters(aggregate.name)) {
-      notes_.push_back("counter " + quote(aggregate.name) + " has no event; give it one with " +
-                       "--attach 'HANDLER={EVENT/freq=HZ/," + aggregate.name + "=EVENT}'");
-    }
-  }
+  for (const bpf::AggregateInfo& aggregate : object.aggregates()) of_the_kit.insert(aggregate.name);
 
   for (const bpf::MapInfo& map : maps) {
     if (!options.shows(map) || hooks.holds_counters(map.name)) continue;
@@ -119,7 +113,7 @@ ObjectReaders::ObjectReaders(const CommandLine& line, const bpf::Object& object,
                                             .gauge = options.gauges.contains(map.name)});
     } else if (of_the_kit.contains(map.name)) {
       aggregates_.add(object.raw_aggregate(map.name));
-    } else {
+    } else if (map.kernel_type != "prog_array" || options.shown.contains(map.name)) {
       notes_.push_back("map " + quote(map.name) + " is not shown: the entries of a " +
                        map.kernel_type + " map cannot be listed");
     }
@@ -148,8 +142,13 @@ std::vector<Table> ObjectReaders::read_records() {
 }
 
 std::vector<Table> ObjectReaders::read_maps(bool handlers_run) {
+  // The plain maps come first, so that a failure to read one loses nothing that was drained.
+  std::vector<std::vector<Row>> contents;
+  contents.reserve(maps_.size());
+  for (const MapReader& reader : maps_) contents.push_back(reader.content());
   std::vector<Table> tables = aggregates_.read(handlers_run);
-  for (MapReader& reader : maps_) tables.push_back(reader.read());
+  for (size_t i = 0; i < maps_.size(); ++i)
+    tables.push_back(maps_[i].report(std::move(contents[i])));
   for (const RecordReader& reader : records_) tables.push_back(reader.empty_table());
   return tables;
 }
@@ -167,7 +166,7 @@ Loss ObjectReaders::loss() const {
 std::vector<std::string> ObjectReaders::notes() const {
   std::vector<std::string> notes = notes_;
   for (const MapReader& map : maps_) {
-    if (auto note = map.note()) notes.push_back(std::move(*note));
+    for (std::string& note : map.notes()) notes.push_back(std::move(note));
   }
   for (const RecordReader& reader : records_) {
     for (std::string& note : reader.notes()) notes.push_back(std::move(note));

@@ -27,12 +27,33 @@ std::string option_that_helps(const Error& error, const std::vector<std::string>
   return {};
 }
 
+std::vector<std::string> map_names(const bpf::Object& object) {
+  std::vector<std::string> names;
+  for (const bpf::MapInfo& map : object.maps()) names.push_back(map.name);
+  for (const bpf::AggregateInfo& aggregate : object.aggregates()) names.push_back(aggregate.name);
+  return names;
+}
+
+// The library's note on a counter without an event names the C++ call that gives it one.
+std::vector<std::string> with_options(std::vector<std::string> notes,
+                                      const std::vector<std::string>& maps) {
+  for (std::string& note : notes) {
+    for (const std::string& map : maps) {
+      if (!note.starts_with("Counter " + quote(map) + " has no event")) continue;
+      note = "counter " + quote(map) +
+             " has no event; give it one with --attach 'HANDLER={EVENT/freq=HZ/," + map +
+             "=EVENT}'";
+    }
+  }
+  return notes;
+}
+
 bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, const HookPlan& hooks) {
   for (const auto& [name, text] : unique_assignments(line, "set")) spec.set_from_text(name, text);
   resize_maps(line, spec);
   const std::vector<bpf::MapInfo> maps = spec.maps();
   try {
-    return spec.keep_only(hooks.handlers()).load();
+    return spec.load();
   } catch (const Error& error) {
     std::string message = error.what();
     std::string hint = error.hint() + option_that_helps(error, hooks.handlers(), maps);
@@ -53,6 +74,7 @@ RunCollector::RunCollector(const CommandLine& line, const Target& target)
     : spec_(bpf::ObjectSpec::open(line.all("OBJECT").front())),
       hooks_(line, spec_),
       object_(load_configured(line, spec_, hooks_)),
+      maps_(map_names(object_)),
       readers_(line, object_, hooks_),
       attachments_(hooks_.attach(object_, target)),
       is_delta_(line.has("delta")) {}
@@ -85,7 +107,8 @@ std::vector<std::string> RunCollector::notes() {
       if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
     }
   };
-  for (const bpf::Attachment& attachment : attachments_) add_new(attachment.notes());
+  for (const bpf::Attachment& attachment : attachments_)
+    add_new(with_options(attachment.notes(), maps_));
   add_new(readers_.notes());
   return notes;
 }

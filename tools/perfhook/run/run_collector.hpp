@@ -29,6 +29,7 @@ class RunCollector final : public Collector {
   bpf::ObjectSpec spec_;
   HookPlan hooks_;
   bpf::Object object_;
+  std::vector<std::string> maps_;
   ObjectReaders readers_;  // Before the attachments, so that no record finds its ring missing.
   std::vector<bpf::Attachment> attachments_;
   bool is_delta_;

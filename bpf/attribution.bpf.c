@@ -13,6 +13,9 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
+// A bit for each counter of context switches.
+const volatile __u32 switch_counters = 0;
+
 // Slices of which some count went to the next slice, or nowhere.
 __u64 skipped_slices = 0;
 
@@ -76,7 +79,7 @@ static __always_inline void restore_ids(struct perfhook_task_key* key) {
 }
 
 // Gives whether any counter rose.
-static __always_inline bool take_increases(struct perfhook_slice* slice) {
+static __always_inline bool take_increases(struct perfhook_slice* slice, bool is_switch) {
   const __u32 first = counter_index(0);
   __u64 any = 0;
   for (__u32 i = 0; i < PERFHOOK_MOST_COUNTERS && i < counters_in_use; ++i) {
@@ -90,6 +93,12 @@ static __always_inline bool take_increases(struct perfhook_slice* slice) {
       if (now != (__u64)-ENOENT) perfhook_atomic_add(&skipped_slices, 1);
       slice->increases[i] = 0;
       continue;
+    }
+    // The kernel counts a switch just after its tracepoint, but it belongs to the task that leaves.
+    // So it is taken in advance, and not taken back if the counter was then stopped.
+    if (switch_counters >> i & 1) {
+      if (is_switch && slice->increases[0]) ++now;
+      if (now + 1 == *last) now = *last;
     }
     // A count that fell is that of a new counter, which started from 0.
     const __u64 increase = now >= *last ? now - *last : now;
@@ -127,7 +136,7 @@ static __always_inline int end_slice(__u64 next, const bool has_just_arrived) {
     return 1;
   }
   PERFHOOK_ONCE(here->is_busy) = 1;
-  if (take_increases(&here->slice)) {
+  if (take_increases(&here->slice, next != 0)) {
     if (has_missed_switch(here, current)) {
       drop_slice(here, has_just_arrived);
     } else if (!has_just_arrived && perfhook_in_scope()) {

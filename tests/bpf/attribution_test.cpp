@@ -54,6 +54,44 @@ TEST(AttributionLive, CreditsEachThreadAndNameOfACommandThatHasEnded) {
   EXPECT_EQ(calls.loss(), Loss{});
 }
 
+// The kernel's own count of the times that a task has left its CPU, once it is off it for good.
+uint64_t switches_once_asleep(int pid) {
+  const std::string folder = "/proc/" + std::to_string(pid);
+  while (sys::read_file(folder + "/syscall").value().starts_with("running")) usleep(1000);
+  const std::string status = sys::read_file(folder + "/status").value();
+  uint64_t switches = 0;
+  for (const std::string field : {"\nvoluntary_ctxt_switches:", "\nnonvoluntary_ctxt_switches:"}) {
+    switches += std::stoull(status.substr(status.find(field) + field.size()));
+  }
+  return switches;
+}
+
+TEST(AttributionLive, CreditsAContextSwitchToTheTaskThatLeaves) {
+  Process app{workload("say ready wait name sleeper repeat 5 [ sleep 1 ] say done wait")};
+  app.read_line();
+  const uint64_t before = switches_once_asleep(app.pid());
+  Attribution switches{{{events::page_faults()}, {events::context_switches()}},
+                       {.target = Target::process(app.pid()), .by = {TaskField::comm}}};
+  app.resume();
+  app.read_line();
+  const uint64_t made = switches_once_asleep(app.pid()) - before;
+  std::map<Value, uint64_t> by_name;
+  for (const Share& share : switches.drain()) {
+    by_name[share.key().at("comm")] = share.counts().at(1).raw();
+  }
+  // It arrived once under its old name, and left under the new one for each sleep and the wait.
+  const uint64_t unreported = switches.loss().handler_skipped().value();
+  EXPECT_GE(by_name["sleeper"] + unreported, 6U);
+  EXPECT_LE(by_name["sleeper"] + by_name["workload"], made + unreported);
+  EXPECT_GE(by_name["sleeper"] + by_name["workload"] + unreported, made);
+  EXPECT_TRUE(switches.notes().empty());
+}
+
+TEST(Attribution, SaysThatACgroupSwitchGoesToTheTaskThatArrives) {
+  const Attribution switches{{{events::cgroup_switches()}}, {.target = Target::process(getpid())}};
+  EXPECT_TRUE(contains(switches.notes().at(0), "the task that arrives"));
+}
+
 TEST(AttributionLive, DrainTakesTheSliceOfATaskThatNeverLeavesItsCpu) {
   REQUIRE_FEATURE("two-cpus");
   const Pinned pinned{0};

@@ -39,18 +39,33 @@ bool needs_renames(const detail::TaskKeys& keys, const Target& target) {
   return keys.has(TaskField::comm) || target.starts_at_exec();
 }
 
-Object load_attribution(uint32_t counters, uint64_t max_keys, const detail::TaskKeys& keys,
-                        const Target& target, const detail::Scope& scope) {
+Object load_attribution(uint32_t counters, uint32_t switch_counters, uint64_t max_keys,
+                        const detail::TaskKeys& keys, const Target& target,
+                        const detail::Scope& scope) {
   auto spec = ObjectSpec::from_skeleton<attribution_bpf>("the program that credits tasks");
   const CpuSet cpus = CpuSet::possible();
   const uint64_t places = (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS;
-  spec.set("counters_in_use", counters).set_capacity("shares", max_keys);
+  spec.set("counters_in_use", counters).set("switch_counters", switch_counters);
+  spec.set_capacity("shares", max_keys);
   spec.set_capacity("counters", places).set_capacity("last_readings", places);
   if (!needs_ids_of_the_dead(keys)) spec.leave_out("perfhook_exit").set_capacity("exiting", 1);
   if (!needs_renames(keys, target)) spec.leave_out("perfhook_rename");
   keys.configure(spec);
   scope.share_with(detail::ObjectAccess::opened(spec));
   return spec.load();
+}
+
+// Unlike a context switch, BPF cannot tell beforehand that one will be counted.
+std::vector<std::string> notes_on_cgroup_switches(const std::vector<std::vector<Event>>& groups) {
+  for (const std::vector<Event>& group : groups) {
+    for (const Event& event : group) {
+      if (event.generic_name() != "cgroup-switches") continue;
+      return {
+          concat(perfhook::detail::quote(event.name()),
+                 " is credited to the task that arrives on the CPU, not to the one that leaves")};
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -60,14 +75,17 @@ struct Attribution::Impl {
        uint32_t counters_needed, uint64_t max_keys)
       : keys(options.by),
         scope(detail::Scope::of(options.target)),
-        object(load_attribution(counters_needed, max_keys, keys, options.target, *scope)),
+        object(load_attribution(counters_needed,
+                                detail::SliceCounters::switch_counters_among(groups), max_keys,
+                                keys, options.target, *scope)),
         shares(object.raw_aggregate("shares")),
         skipped_slices(object.global<uint64_t>("skipped_slices")),
         slice_end(detail::find_handler(object, "perfhook_switch").fd),
         counters(groups, options.target, object,
                  [last = object.map<uint32_t, uint64_t>("last_readings")](int index) {
                    last.set(index, 0);
-                 }) {
+                 }),
+        event_notes(notes_on_cgroup_switches(groups)) {
     // First, since the others trust it to say which task is running.
     hook("perfhook_switch", "sched_switch");
     if (needs_ids_of_the_dead(keys)) hook("perfhook_exit", "sched_process_exit");
@@ -111,6 +129,7 @@ struct Attribution::Impl {
   Sums<perfhook_task_key, perfhook_slice>::Entries undecoded;
   int slice_end;
   detail::SliceCounters counters;
+  std::vector<std::string> event_notes;
   std::vector<sys::UnsharedFd> hooks;
 };
 
@@ -169,7 +188,7 @@ Loss Attribution::loss() const {
 
 std::vector<std::string> Attribution::notes() const {
   const Impl& self = impl();
-  std::vector<std::string> notes;
+  std::vector<std::string> notes = self.event_notes;
   for (const auto& part : {self.counters.notes(), self.keys.notes(), self.scope->notes()}) {
     notes.insert(notes.end(), part.begin(), part.end());
   }

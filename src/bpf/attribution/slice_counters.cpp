@@ -54,6 +54,20 @@ uint32_t SliceCounters::needed_for(const std::vector<std::vector<Event>>& groups
   return static_cast<uint32_t>(counters);
 }
 
+uint32_t SliceCounters::switch_counters_among(const std::vector<std::vector<Event>>& groups) {
+  uint32_t bits = 0;
+  uint32_t counter = 1;
+  for (const std::vector<Event>& group : groups) {
+    for (const Event& event : group) {
+      if (event.generic_name() == "context-switches" && event.counts_kernel())
+        bits |= 1U << counter;
+      ++counter;
+    }
+    if (may_take_turns(group)) ++counter;
+  }
+  return bits;
+}
+
 SliceCounters::SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
                              const Object& object, const std::function<void(int)>& restart) {
   const Target cpus = target.cpus() ? Target::system().on_cpus(*target.cpus()) : Target::system();

@@ -22,6 +22,9 @@ class SliceCounters {
   /// How many counters BPF reads for these groups. Throws if it cannot.
   static uint32_t needed_for(const std::vector<std::vector<Event>>& groups);
 
+  /// A bit for each of those that counts context switches.
+  static uint32_t switch_counters_among(const std::vector<std::vector<Event>>& groups);
+
   /// Opens them disabled, on the target's CPUs, and enters them in the object's array
   /// "counters". `restart` is told each index that is about to get a new counter.
   SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,

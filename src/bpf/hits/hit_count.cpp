@@ -54,10 +54,11 @@ void require_overflows(const Event& event) {
                          (event.kind() == EventKind::software && !event.is_clock());
   if (event.rate() || is_single) return;
   const std::string plain = event.generic_name().empty() ? "EVENT" : event.generic_name();
+  const char* mode = !event.counts_kernel() ? "u" : !event.counts_user() ? "k" : "";
   throw Error(ErrorKind::invalid_argument,
               quote(event.name()) + " has neither a period nor a frequency, so it has no hits",
-              concat("write ", plain, "/period=1000000/ for one in so many events, or ", plain,
-                     "/freq=99/ for so many a second"));
+              concat("write ", plain, "/period=1000000/", mode, " for one in so many events, or ",
+                     plain, "/freq=99/", mode, " for so many a second"));
 }
 
 std::string counting_handler_for(const Hook& hook) {

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/text.hpp"
 #include "bpf/gate/program.hpp"
+#include "bpf/probe/syscall_format.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -53,11 +55,57 @@ const HookPrefix* find_section_prefix(std::string_view kind) {
   });
 }
 
+bool is_identifier(std::string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_';
+  });
+}
+
+bool names_a_syscall(std::string_view name) {
+  try {
+    detail::syscall_format(std::string(name), false);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// A word that is no event is more likely a system call or a function that lacks its prefix.
+Error unknown_word(std::string_view word, const Error& as_event) {
+  const std::string message = as_event.what();
+  if (names_a_syscall(word)) {
+    return {ErrorKind::not_found, message,
+            concat("did you mean ", quote(concat("syscall:", word)), '?')};
+  }
+  const std::string as_function = concat(quote(concat("uprobe:PATH:", word)), ", or in the kernel ",
+                                         quote(concat("kprobe:", word)));
+  return {ErrorKind::not_found, message,
+          as_event.hint().starts_with("did you mean")
+              ? concat(as_event.hint(), " A function is written ", as_function)
+              : concat("write a function as ", as_function, "; 'perfhook list' shows other hooks")};
+}
+
+// What can be timed in place of a hook that has no return.
+std::string hint_for_timing(const Hook& hook) {
+  for (const std::string_view prefix : {"sys_enter_", "sys_exit_"}) {
+    if (hook.category() == "syscalls" && hook.name().starts_with(prefix)) {
+      return "use " + quote("syscall:" + hook.name().substr(prefix.size()));
+    }
+  }
+  if (hook.kind() == Hook::Kind::bound &&
+      (hook.category() == "fentry" || hook.category() == "fexit")) {
+    return "use " + quote("kprobe:" + hook.name());
+  }
+  return "name a function or system call: kprobe:NAME, uprobe:PATH:SYMBOL or syscall:NAME";
+}
+
 // To the event parser, a misspelt prefix is an unknown tracepoint category.
 Event parse_hook_event(std::string_view text) {
   try {
     return Event::parse(text);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::not_found && is_identifier(text))
+      throw unknown_word(text, error);
     const size_t colon = text.find(':');
     if (colon == std::string_view::npos || error.kind() == ErrorKind::limit_reached) throw;
     const std::string_view head = text.substr(0, colon);
@@ -153,7 +201,7 @@ Hook Hook::on_entry() const {
   if (kind_ != Kind::kprobe && kind_ != Kind::syscall && kind_ != Kind::uprobe) {
     throw Error(ErrorKind::invalid_argument,
                 "hook " + quote(to_string()) + " is a moment, with no entry and return",
-                "name a function or system call: kprobe:NAME, uprobe:PATH:SYMBOL or syscall:NAME");
+                hint_for_timing(*this));
   }
   Hook entry = *this;
   entry.is_return_ = false;

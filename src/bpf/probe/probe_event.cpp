@@ -52,8 +52,8 @@ sys::Fd open_probe_event(uint32_t type, uint64_t config, const char* name, uint6
 
 uint32_t kprobe_event_type() {
   return probe_pmu_type("kprobe",
-                        "use a tracepoint instead, such as 'syscalls:sys_enter_read', or a kernel "
-                        "with CONFIG_KPROBE_EVENTS");
+                        "use a system call, such as 'syscall:read' (for a handler of your own, in "
+                        "SEC(\"tracepoint\")), or a kernel with CONFIG_KPROBE_EVENTS");
 }
 
 uint32_t uprobe_event_type() {

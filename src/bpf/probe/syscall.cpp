@@ -43,8 +43,9 @@ Error unknown_syscall(const std::string& name, const std::vector<std::string>& h
     if (hook.starts_with(prefix)) known.push_back(hook.substr(prefix.size()));
   }
   if (known.empty()) {
-    return {ErrorKind::not_supported, "this kernel has no hook for system call " + quote(name),
-            "use a kernel with CONFIG_FTRACE_SYSCALLS, or the raw tracepoint 'sys_enter'"};
+    return {
+        ErrorKind::not_supported, "this kernel has no hook for system call " + quote(name),
+        "use a kernel with CONFIG_FTRACE_SYSCALLS, or count calls on 'rawtracepoint:sys_enter'"};
   }
   return {ErrorKind::not_found, "unknown system call " + quote(name),
           suggest(name, known, "give its plain name, as in 'openat'")};

@@ -44,12 +44,13 @@ void require_rate(const EventHook::Use& use) {
   if (use.event.rate() || use.event.kind() == EventKind::breakpoint) return;
   const std::string& name = use.event.name();
   const std::string plain = use.event.generic_name().empty() ? "EVENT" : use.event.generic_name();
+  const char* mode = !use.event.counts_kernel() ? "u" : !use.event.counts_user() ? "k" : "";
   throw Error(ErrorKind::invalid_argument,
               quote(name) + " has neither a period nor a frequency, so " + quote(use.name) +
                   " would never run",
-              "write " + use.name + "=" + plain +
-                  "/period=1000000/ for once in so many events, or " + use.name + "=" + plain +
-                  "/freq=99/ for so many times a second");
+              "write " + use.name + "=" + plain + "/period=1000000/" + mode +
+                  " for once in so many events, or " + use.name + "=" + plain + "/freq=99/" + mode +
+                  " for so many times a second");
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ Error too_few_descriptors(const GroupRecipe& recipe, size_t slots) {
           concat("cannot open ", quote(recipe.requests.front().event.name()), " for ",
                  recipe.target.to_string(), ": it needs ", needed,
                  " more descriptors, and the limit is ", limit),
-          concat("raise it with 'ulimit -n ", limit + needed, "', or narrow the target"), EMFILE};
+          sys::how_to_get_descriptors(needed) + "; or narrow the target", EMFILE};
 }
 
 std::vector<OpenSlot> open_slots(const GroupRecipe& recipe, const std::vector<Slot>& wanted) {

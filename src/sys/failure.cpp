@@ -45,8 +45,7 @@ std::string usual_fix(int errnum) {
     case ENOTDIR:
       return "check the path";
     case EMFILE:
-      return detail::concat("the limit is ", descriptor_limit(),
-                            " descriptors; raise it with 'ulimit -n'");
+      return how_to_get_descriptors(0);
     case ENFILE:
       return "raise the sysctl fs.file-max";
     case ENOMEM:
@@ -78,6 +77,19 @@ uint64_t descriptor_limit() noexcept {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur;
+}
+
+std::string how_to_get_descriptors(uint64_t more) {
+  // Later steps open more: a pattern's probes alone may take a thousand.
+  constexpr uint64_t headroom = 2048;
+  constexpr uint64_t step = 1024;
+  constexpr uint64_t usual_ceiling = 1 << 20;
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  const uint64_t enough = (limit.rlim_cur + more + headroom + step - 1) / step * step;
+  return detail::concat("the limit is ", limit.rlim_cur, " descriptors; raise it with 'ulimit -n ",
+                        enough, "'", enough > limit.rlim_max ? ", as root" : "",
+                        enough > usual_ceiling ? ", after raising the sysctl fs.nr_open" : "");
 }
 
 }  // namespace perfhook::sys

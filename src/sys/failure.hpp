@@ -20,4 +20,7 @@ void throw_if_shortage(const char* attempt, const std::string& path);
 /// The soft limit on open descriptors.
 uint64_t descriptor_limit() noexcept;
 
+/// The hint for EMFILE. It names a limit that has room for `more` descriptors, and to spare.
+std::string how_to_get_descriptors(uint64_t more);
+
 }  // namespace perfhook::sys

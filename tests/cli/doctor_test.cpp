@@ -98,7 +98,7 @@ TEST(DoctorLive, SeesLowLimitsAndHiddenAddresses) {
     const auto found = features_by_name();
     EXPECT_TRUE(is_missing(found.at("sample_rate"), "perf_event_max_sample_rate"));
     EXPECT_TRUE(is_missing(found.at("ring_memory"), "ulimit -l"));
-    EXPECT_TRUE(is_missing(found.at("descriptors"), "ulimit -Hn"));
+    EXPECT_TRUE(is_missing(found.at("descriptors"), "ulimit -n 3072"));
     EXPECT_TRUE(is_missing(found.at("kernel_symbols"), "kptr_restrict=1"));
   });
 }
@@ -125,7 +125,7 @@ TEST(Doctor, WritesARowForEachFeatureInTextAndCsv) {
   EXPECT_EQ(text.status, 0);
   EXPECT_TRUE(contains(text.out, "yes"));
   if (has_feature("no-kprobes")) {
-    EXPECT_TRUE(contains(text.out, "For kprobes, kprobe_multi:\n  use a tracepoint"));
+    EXPECT_TRUE(contains(text.out, "For kprobes, kprobe_multi:\n  use a system call"));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/tool.hpp"
 #include "stat/counts_view.hpp"
+#include "stat/ratios.hpp"
 #include "support/child.hpp"
 #include "support/feature.hpp"
 #include "support/scratch.hpp"
@@ -142,6 +143,23 @@ TEST(Stat, TextHasRatiosCoverageAndUnits) {
   for (const char* part : {"0.25 CPUs used", "1,500,000,000", "50.0%", "3.00 GHz", "not counted",
                            "2.00 instructions per cycle", "3.10% of those", "2,000 per second"}) {
     EXPECT_TRUE(contains(text, part));
+  }
+}
+
+TEST(Stat, SaysWhenTheCountsOfARatioCoverDifferentTimes) {
+  const std::vector<cli::PlannedEvent> events{{events::cycles(), 0}, {events::instructions(), 1}};
+  const auto text_of = [&](const std::vector<Count>& counts) {
+    return cli::draw_totals(events, {{}, counts}, {std::chrono::seconds(1)}, {});
+  };
+  const std::vector<Count> in_turns{{400, 8, 4}, {400, 8, 2}};
+  EXPECT_TRUE(contains(text_of(in_turns), " ~2.00 instructions per cycle"));
+  EXPECT_TRUE(contains(cli::notes_on_ratios(events, in_turns).at(0), "'{cycles,instructions}'"));
+
+  const std::vector<Count> grouped{{400, 8, 4}, {800, 8, 4}};
+  const std::vector<Count> throughout{{400, 8, 8}, {800, 9, 9}};
+  for (const std::vector<Count>& counts : {grouped, throughout}) {
+    EXPECT_TRUE(contains(text_of(counts), " 2.00 instructions per cycle"));
+    EXPECT_TRUE(cli::notes_on_ratios(events, counts).empty());
   }
 }
 

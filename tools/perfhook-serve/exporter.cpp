@@ -7,8 +7,9 @@
 #include <csignal>
 
 #include "frame/console.hpp"
+#include "frame/descriptors.hpp"
 #include "frame/help.hpp"
-#include "frame/session.hpp"
+
 #include "frame/stop_signals.hpp"
 #include "frame/waiting.hpp"
 #include "http_server.hpp"

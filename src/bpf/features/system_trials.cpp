@@ -8,6 +8,7 @@
 #include "event/vendor.hpp"
 #include "perf/diagnosis.hpp"
 #include "sys/cgroup.hpp"
+#include "sys/failure.hpp"
 #include "sys/file.hpp"
 #include "sys/mounts.hpp"
 #include "sys/tracefs.hpp"
@@ -41,7 +42,7 @@ std::string try_descriptors() {
   std::string limits = concat("the hard limit is ", limit.rlim_max, ", and ", events_per_cpu,
                               " events on each CPU take about ", wanted);
   if (limit.rlim_max >= wanted) return limits;
-  throw Error(ErrorKind::not_permitted, limits, concat("as root, raise it: ulimit -Hn ", wanted));
+  throw Error(ErrorKind::not_permitted, limits, sys::how_to_get_descriptors(wanted));
 }
 
 std::string try_sample_rate() {

@@ -1,16 +1,19 @@
 #include "bpf/object/load_failure.hpp"
 
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <unistd.h>
 #include <perfhook/bpf/verifier_error.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 
 #include "base/text.hpp"
 #include "bpf/object/kernel_types.hpp"
 #include "sys/failure.hpp"
+#include "sys/fd.hpp"
 #include "sys/privilege.hpp"
 
 namespace perfhook::bpf {
@@ -118,9 +121,20 @@ Error load_not_permitted(int errnum, const std::string& attempt, const sys::Priv
           errnum};
 }
 
+// Where libbpf drops the errno, this shows the likeliest cause.
+bool descriptors_are_nearly_gone() {
+  std::array<sys::Fd, 16> trials;
+  for (sys::Fd& trial : trials) {
+    trial = sys::Fd{::open("/", O_PATH | O_CLOEXEC)};
+    if (!trial) return errno == EMFILE;
+  }
+  return false;
+}
+
 }  // namespace
 
 Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) {
+  if (descriptors_are_nearly_gone()) return sys::failure(EMFILE, attempt);
   return {ErrorKind::failed,
           concat(attempt, ": libbpf's trial of ", feature, " failed, and it tries only once"),
           "start this program again; it may have been short of memory or descriptors, or refused "
@@ -130,6 +144,10 @@ Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) 
 // libbpf drops the errno.
 std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
                                                  std::string_view reason) {
+  if (mentions_any(reason, {"failed to parse target BTF", "failed to find valid kernel BTF"}) &&
+      descriptors_are_nearly_gone()) {
+    return sys::failure(EMFILE, attempt);
+  }
   if (mentions_any(reason, {"failed to parse target BTF"})) {
     return Error{
         ErrorKind::failed, attempt + ": libbpf cannot read the excerpt of the kernel's types",

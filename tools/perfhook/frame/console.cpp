@@ -2,12 +2,15 @@
 
 #include <perfhook/error.hpp>
 
+#include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdio>
+#include <cerrno>
 #include <new>
 
+#include "frame/stream_write.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -21,10 +24,24 @@ std::atomic<bool>& progress_is_showing() {
   return showing;
 }
 
-// One write, so that a launched command's output cannot split the line.
+// One write, so that a launched command's output cannot split the line. A line that nobody reads is
+// dropped: the report matters more.
 void write_to_console(std::string text) {
+  static std::atomic<bool> is_stalled = false;
+  pollfd writable{STDERR_FILENO, POLLOUT, 0};
+  if (is_stalled && poll(&writable, 1, 0) == 0) return;
   if (progress_is_showing().exchange(false)) text.insert(0, erase_line);
-  std::fwrite(text.data(), 1, text.size(), stderr);
+  std::string_view bytes = text;
+  is_stalled = write_whole(STDERR_FILENO, bytes) == ETIMEDOUT;
+}
+
+// Otherwise the next file opened would take the number, and receive what is meant for the stream.
+// Opened the wrong way round, it still fails every use.
+void occupy_closed_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) >= 0) continue;
+    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
+  }
 }
 
 // A verifier's refusal has several lines. Indenting keeps them from passing for a new message.
@@ -78,6 +95,7 @@ int exit_status(const std::exception& error) {
 }
 
 int run_program(const std::function<int()>& program) noexcept {
+  occupy_closed_standard_streams();
   try {
     return program();
   } catch (const std::exception& error) {

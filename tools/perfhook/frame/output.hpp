@@ -29,6 +29,8 @@ class Output {
   void write(const Report& report, const std::optional<std::string>& rendered = {});
   /// Whether a write has failed, perhaps halfway through a report.
   [[nodiscard]] bool has_failed() const { return file_.has_failed(); }
+  /// Throws if a stalled reader has not been given all that was written.
+  void require_delivery() const { file_.require_delivery(); }
   /// Prints those that have not been printed yet.
   void show_notes(const std::vector<std::string>& notes);
 

@@ -4,21 +4,25 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <poll.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
-#include <csignal>
+#include <cstdlib>
 #include <cstring>
 
+#include "frame/signal_block.hpp"
+#include "frame/stream_write.hpp"
 #include "report/text.hpp"
+#include "sys/failure.hpp"
 
 namespace perfhook::cli {
 namespace {
 
 Error open_failure(const std::string& name, int errnum) {
+  if (sys::is_shortage(errnum)) return sys::failure(errnum, "cannot write to " + name);
   const std::string message = "cannot write to " + name + ": " + std::strerror(errnum);
   if (errnum == EACCES || errnum == EPERM || errnum == EROFS) {
     return {ErrorKind::not_permitted, message,
@@ -38,45 +42,20 @@ Error write_failure(const std::string& name, int errnum) {
           errnum};
 }
 
-// Holds signals back from this thread for a while.
-class SignalBlock {
- public:
-  explicit SignalBlock(std::initializer_list<int> numbers) {
-    sigemptyset(&blocked_);
-    for (const int number : numbers) sigaddset(&blocked_, number);
-    pthread_sigmask(SIG_BLOCK, &blocked_, &before_);
-  }
-  SignalBlock(const SignalBlock&) = delete;
-  SignalBlock& operator=(const SignalBlock&) = delete;
-  ~SignalBlock() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+Error stalled_reader(const std::string& name, std::string hint) {
+  return {ErrorKind::failed, "the run is over, and the reader of " + name + " has stopped reading",
+          std::move(hint)};
+}
 
-  void discard_pending() const {
-    const timespec at_once{};
-    while (sigtimedwait(&blocked_, nullptr, &at_once) > 0) continue;
-  }
+void write_or_throw(int fd, std::string_view bytes, const std::string& name) {
+  if (const int errnum = write_whole(fd, bytes); errnum != 0) throw write_failure(name, errnum);
+}
 
- private:
-  sigset_t blocked_{};
-  sigset_t before_{};
-};
-
-// A closed pipe and a file size limit kill the writer by default. Blocking their signals, unlike
-// ignoring them, leaves nothing for a launched command to inherit.
-void write_whole(int fd, std::string_view bytes, const std::string& name) {
-  const SignalBlock fatal_signals{SIGPIPE, SIGXFSZ};
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    const int errnum = errno;
-    if (written >= 0) {
-      bytes.remove_prefix(static_cast<size_t>(written));
-    } else if (errnum == EAGAIN) {
-      pollfd writable{fd, POLLOUT, 0};
-      poll(&writable, 1, -1);
-    } else if (errnum != EINTR) {
-      fatal_signals.discard_pending();
-      throw write_failure(name, errnum);
-    }
-  }
+// A file that is mounted in its place, as a container's often is, cannot be renamed over.
+bool is_mount_point(const std::string& path) {
+  struct statx file {};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &file) == 0 &&
+         (file.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 // With its closing slash.
@@ -161,6 +140,8 @@ OutputFile::OutputFile(const std::optional<std::string>& path) {
   if (exists && faccessat(AT_FDCWD, path->c_str(), W_OK, AT_EACCESS) != 0) {
     throw open_failure(name_, errno);
   }
+  is_mounted_ = exists && is_mount_point(replaced_);
+  if (is_mounted_) return;
   // The real draft is made only when there is a report, so that a killed run leaves no litter.
   const Draft trial{replaced_, name_};
 }
@@ -168,22 +149,52 @@ OutputFile::OutputFile(const std::optional<std::string>& path) {
 void OutputFile::write(std::string_view bytes) {
   has_failed_ = true;
   if (fd_) {
-    write_whole(fd_.get(), bytes, name_);
+    append(bytes);
+  } else if (is_mounted_) {
+    overwrite(bytes);
   } else {
     replace(bytes);
   }
   has_failed_ = false;
 }
 
+void OutputFile::append(std::string_view bytes) {
+  const int errnum = write_whole(fd_.get(), bytes);
+  if (errnum == 0) return;
+  if (errnum != ETIMEDOUT || !rest_.empty()) throw write_failure(name_, errnum);
+
+  const char* folder = std::getenv("TMPDIR");
+  std::string path = std::string(folder != nullptr ? folder : "/tmp") + "/perfhook-rest-XXXXXX";
+  sys::Fd rest{mkostemp(path.data(), O_CLOEXEC)};
+  if (!rest) throw stalled_reader(name_, "read it as it comes, or write to a file with --output");
+  fd_ = std::move(rest);
+  rest_ = path;
+  write_or_throw(fd_.get(), bytes, quote(rest_));
+}
+
+void OutputFile::require_delivery() const {
+  if (rest_.empty()) return;
+  throw stalled_reader(name_, "the rest of the report is in " + quote(rest_));
+}
+
+void OutputFile::overwrite(std::string_view bytes) {
+  sys::Fd file{open(replaced_.c_str(), O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC)};
+  if (!file) throw write_failure(name_, errno);
+  write_or_throw(file.get(), bytes, name_);
+  fd_ = std::move(file);
+}
+
 void OutputFile::replace(std::string_view bytes) {
   const SignalBlock until_no_draft_is_left{SIGINT, SIGTERM, SIGHUP};
   Draft draft{replaced_, name_};
   take_attributes(draft.fd.get(), replaced_);
-  write_whole(draft.fd.get(), bytes, name_);
+  write_or_throw(draft.fd.get(), bytes, name_);
   // Network file systems report a full disk at close, and do so for a duplicate too.
   const int duplicate = fcntl(draft.fd.get(), F_DUPFD_CLOEXEC, 0);
-  if ((duplicate >= 0 && close(duplicate) != 0) ||
-      rename(draft.path.c_str(), replaced_.c_str()) != 0) {
+  if (duplicate >= 0 && close(duplicate) != 0) throw write_failure(name_, errno);
+  if (rename(draft.path.c_str(), replaced_.c_str()) != 0) {
+    // It may have been mounted since, or be another user's in a sticky folder such as /tmp.
+    if (errno == EBUSY || errno == EPERM) return overwrite(bytes);
     throw write_failure(name_, errno);
   }
   fd_ = std::move(draft.fd);

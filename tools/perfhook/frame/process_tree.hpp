@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 
 #include "sys/fd.hpp"
 
@@ -16,13 +17,16 @@ class ProcessTree {
   /// `root` must be a child of the caller that has not been reaped.
   explicit ProcessTree(int root);
 
-  /// Signals them all, with those born since, and continues any that is stopped. 0 only does that.
-  void signal(int number);
-  /// Whether they all ended in that time.
-  bool await_end(std::chrono::milliseconds patience);
+  /// Signals them all, with those born since, and continues any that is stopped. With
+  /// `process_group`, the search passes over those that are in another.
+  void signal(int number, std::optional<int> process_group = {});
+  /// Whether they have all ended.
+  bool has_ended();
+  /// Polls readable when has_ended() may have become true.
+  [[nodiscard]] int fd() const { return members_.empty() ? -1 : members_.begin()->second.get(); }
 
  private:
-  bool stop_new_children();
+  bool stop_new_children(std::optional<int> process_group);
 
   std::map<int, sys::Fd> members_;
 };

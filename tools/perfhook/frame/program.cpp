@@ -2,8 +2,6 @@
 
 #include <perfhook/error.hpp>
 
-#include <fcntl.h>
-
 #include "frame/command_line.hpp"
 #include "frame/help.hpp"
 #include "frame/output_file.hpp"
@@ -18,19 +16,9 @@ int print_page(const std::string& text) {
   return 0;
 }
 
-// Otherwise the next file opened would take the number, and receive what is meant for the stream.
-// Opened the wrong way round, it still fails every use.
-void occupy_closed_standard_streams() {
-  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(fd, F_GETFD) >= 0) continue;
-    open("/dev/null", (fd == STDIN_FILENO ? O_WRONLY : O_RDONLY) | O_CLOEXEC);
-  }
-}
-
 }  // namespace
 
 int dispatch(const std::vector<std::string>& words) {
-  occupy_closed_standard_streams();
   if (words.empty()) {
     throw Error(ErrorKind::invalid_argument, "no command was given",
                 "usage: perfhook COMMAND [OPTION]...; 'perfhook --help' lists the commands");

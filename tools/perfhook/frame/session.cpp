@@ -2,19 +2,19 @@
 
 #include <perfhook/exit_watch.hpp>
 
-#include <fcntl.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 #include "frame/collector.hpp"
 #include "frame/console.hpp"
+#include "frame/descriptors.hpp"
 #include "frame/launched_command.hpp"
 #include "frame/output.hpp"
 #include "frame/stop_signals.hpp"
+#include "frame/stream_write.hpp"
 #include "frame/waiting.hpp"
-#include "sys/fd.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -28,14 +28,6 @@ Loss unmeasured_loss() {
   return loss;
 }
 
-// Upkeep and reports open files and maps. Holding these during the attach refuses a run that has no
-// room for them at its start, rather than at its end.
-std::array<sys::Fd, 8> spare_descriptors() {
-  std::array<sys::Fd, 8> spares;
-  for (sys::Fd& spare : spares) spare = sys::Fd{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
-  return spares;
-}
-
 class Session {
  public:
   explicit Session(const CommandLine& line) : line_(&line), output_(line) {
@@ -46,13 +38,16 @@ class Session {
     const auto launched = command_ ? std::optional{command_->target()} : std::nullopt;
     const Target target = line.target(launched);
     watch_.emplace(launched.value_or(target));
-    signals_.emplace();
+    signals_.emplace().include_hangup();
     if (command_) signals_->take_along(command_->pid());
 
+    // Holding these refuses a run that has no room to report at its start, rather than at its end.
     const auto room_to_report = spare_descriptors();
     collector_ = line.command().collect(line, target);
     output_.expect(collector_->outline());
     start_ = last_read_ = Clock::now();
+    if (const auto duration = line.duration("duration")) deadline_ = start_ + *duration;
+    stalls_.emplace([this] { return attend_while_stalled(); });
     output_.show_notes(collector_->notes());
     print_line("Attached " + collector_->subject() + " to " + target.to_string());
   }
@@ -61,6 +56,7 @@ class Session {
     // After a signal during the attach the command never runs, which must not pass for its success.
     if (command_ && signals_->received() != 0) return 128 + signals_->received();
     if (command_) command_->start();
+    has_begun_ = true;
     try {
       measure();
     } catch (const std::exception& failure) {
@@ -69,29 +65,37 @@ class Session {
     }
 
     Report last = last_report();
-    const bool cut_short = command_ && end_command(last);
+    end_command();
+    if (cut_short_) {
+      last.notes.emplace_back("the run ended before the command did, so it was sent SIGTERM");
+    }
     write(last);
-    const int status = command_ ? command_->finish() : 0;
-    return cut_short ? 0 : status;
+    const int status = command_ ? await_command() : 0;
+    output_.require_delivery();
+    return status;
   }
 
  private:
+  [[nodiscard]] bool is_told_to_end() const {
+    return signals_->received() != 0 || Clock::now() >= deadline_;
+  }
+
   void measure() {
-    const auto duration = line_->duration("duration");
-    const Clock::time_point end = duration ? start_ + *duration : Clock::time_point::max();
     Metronome reports{start_, line_->duration("interval")};
     Metronome upkeep{start_, 500ms};
-    while (signals_->received() == 0 && !collector_->is_done() && !watch_->ended()) {
+    while (!is_told_to_end() && !collector_->is_done() && !watch_->ended()) {
       std::vector<int> fds = collector_->fds();
-      Clock::time_point deadline = std::min({end, reports.next(), upkeep.next()});
+      Clock::time_point deadline = std::min({deadline_, reports.next(), upkeep.next()});
       // A ring below its wake-up mark holds records without polling readable.
       if (!fds.empty()) deadline = std::min(deadline, Clock::now() + 100ms);
       fds.insert(fds.end(), {signals_->fd(), watch_->fd()});
       wait_for_any(fds, deadline);
-      if (Clock::now() >= end) return;
+      if (Clock::now() >= deadline_) return;
 
       write_records(Clock::now());
+      if (end_) return;
       if (const auto now = Clock::now(); reports.has_ticked(now)) write(read_report(now));
+      if (end_) return;
       if (upkeep.has_ticked(Clock::now())) {
         collector_->refresh();
         output_.show_notes(collector_->notes());
@@ -100,11 +104,33 @@ class Session {
     }
   }
 
-  Report last_report() {
+  void stop_measuring() {
+    if (end_) return;
     collector_->stop();
-    const Clock::time_point end = Clock::now();
-    write_records(end);
-    return read_report(end);
+    end_ = Clock::now();
+  }
+
+  // A reader that has stopped reading must not prolong the measurement or the command.
+  Hurry attend_while_stalled() noexcept {
+    if (!is_told_to_end()) return Hurry::none;
+    try {
+      if (has_begun_) {
+        stop_measuring();
+        end_command();
+        if (command_) command_->kill_if_overdue();
+      }
+    } catch (const std::exception&) {
+      // The same steps come again once the write is over, where a failure can be reported.
+    }
+    // Whoever has paused a terminal is there to resume it.
+    const int signal = signals_->received();
+    return signal == SIGTERM || signal == SIGHUP ? Hurry::always : Hurry::except_terminals;
+  }
+
+  Report last_report() {
+    stop_measuring();
+    write_records(end_.value());
+    return read_report(end_.value());
   }
 
   void report_despite(const std::exception& failure) {
@@ -150,15 +176,38 @@ class Session {
                   is_standard ? std::nullopt : collector_->render(report, format, output_.style()));
   }
 
-  // True if perfhook ended it of its own accord, which is no failure of the command's.
-  bool end_command(Report& report) {
-    if (const int signal = signals_->received(); signal != 0) {
-      command_->ask_to_end(signals_->came_from_terminal() ? 0 : signal);
-      return false;
+  // Each signal is passed on once, however often this is called.
+  void end_command() {
+    if (!command_) return;
+    const int signal = signals_->received();
+    if (signal == 0) {
+      cut_short_ = cut_short_ || (!watch_->ended() && command_->terminate());
+    } else if (signal == SIGTERM) {
+      command_->terminate();
+    } else if (std::exchange(passed_on_, signal) != signal) {
+      command_->pass_on(signal, signals_->came_from_terminal());
     }
-    if (watch_->ended() || !command_->ask_to_end(SIGTERM)) return false;
-    report.notes.emplace_back("the run ended before the command did, so it was sent SIGTERM");
-    return true;
+  }
+
+  // Gives the run's exit status.
+  int await_command() {
+    signals_->hold_second();
+    Metronome reminder{Clock::now(), 2s};
+    while (!command_->await_end(Clock::now() + 100ms)) {
+      if (const int signal = signals_->second(); signal != 0) {
+        command_->kill();
+        command_->finish();
+        return 128 + signal;
+      }
+      if (signals_->received() != 0) end_command();
+      if (reminder.has_ticked(Clock::now()) && signals_->received() == SIGINT &&
+          command_->has_its_own_time()) {
+        output_.show_notes({"waiting for the command to end; a second Ctrl-C kills it"});
+      }
+    }
+    const int status = command_->finish();
+    // That perfhook ended it of its own accord is no failure of the command's.
+    return cut_short_ ? 0 : status;
   }
 
   const CommandLine* line_;
@@ -170,18 +219,25 @@ class Session {
   Clock::time_point start_;
   Clock::time_point last_read_;
   Loss loss_reported_;
+  Clock::time_point deadline_ = Clock::time_point::max();
+  std::optional<Clock::time_point> end_;
+  int passed_on_ = 0;
+  bool has_begun_ = false;
   bool is_series_ = false;
+  bool cut_short_ = false;
+  // Last, since it attends once more as it is destroyed. That passes on a signal that came with a
+  // failure, as when Ctrl-C also ends the reader.
+  std::optional<StallWatch> stalls_;
 };
 
 }  // namespace
 
-int run_session(const CommandLine& line) { return Session{line}.run(); }
-
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+int run_session(const CommandLine& line) {
+  try {
+    return Session{line}.run();
+  } catch (const Error& error) {
+    throw with_enough_descriptors(error, {&line, 1});
+  }
 }
 
 }  // namespace perfhook::cli

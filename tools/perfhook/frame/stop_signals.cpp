@@ -1,7 +1,5 @@
 #include "frame/stop_signals.hpp"
 
-#include <perfhook/error.hpp>
-
 #include <sys/eventfd.h>
 
 #include <atomic>
@@ -9,6 +7,7 @@
 #include <chrono>
 
 #include "frame/process_tree.hpp"
+#include "sys/failure.hpp"
 #include "sys/tasks.hpp"
 
 namespace perfhook::cli {
@@ -18,6 +17,8 @@ struct StopState {
   std::atomic<int> wakeup_fd;
   std::atomic<int> companion_fd;
   std::atomic<int> number;
+  std::atomic<int> second;
+  std::atomic<bool> holds_second;
   std::atomic<int> sender;
   std::atomic<bool> from_terminal;
   std::atomic<std::chrono::steady_clock::time_point> time;
@@ -35,50 +36,70 @@ bool is_echo(int number, const siginfo_t& info) {
 
 void on_stop_signal(int number, siginfo_t* info, void* /*context*/) {
   const int saved_errno = errno;
-  if (stop_state.number == 0) {
+  if (stop_state.number == 0 || stop_state.number == SIGHUP) {
     stop_state.time = std::chrono::steady_clock::now();
     stop_state.sender = info->si_pid;
-    stop_state.from_terminal = info->si_code == SI_KERNEL;
+    stop_state.from_terminal = number == SIGINT && info->si_code == SI_KERNEL;
     stop_state.number = number;
     eventfd_write(stop_state.wakeup_fd, 1);
-  } else if (!is_echo(number, *info)) {
-    signal_process(stop_state.companion_fd, SIGKILL);
-    _exit(128 + number);
+  } else if (number != SIGHUP && !is_echo(number, *info)) {
+    stop_state.second = number;
+    if (!stop_state.holds_second) {
+      signal_process(stop_state.companion_fd, SIGKILL);
+      _exit(128 + number);
+    }
   }
   errno = saved_errno;
+}
+
+// Gives what the signal did before.
+struct sigaction stop_on(int number) {
+  struct sigaction action {};
+  action.sa_sigaction = on_stop_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
+  sigfillset(&action.sa_mask);
+  struct sigaction old {};
+  sigaction(number, &action, &old);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  return old;
 }
 
 }  // namespace
 
 StopSignals::StopSignals() : wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!wakeup_) {
-    throw Error(ErrorKind::limit_reached, "cannot make a descriptor to wait for signals",
-                "raise the limit on open files with 'ulimit -n'", errno);
-  }
+  if (!wakeup_) throw sys::failure(errno, "cannot make a descriptor to wait for signals");
   stop_state.wakeup_fd = wakeup_.get();
   stop_state.companion_fd = -1;
   stop_state.number = 0;
-
-  struct sigaction action {};
-  action.sa_sigaction = on_stop_signal;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  sigemptyset(&action.sa_mask);
-  sigaddset(&action.sa_mask, SIGINT);
-  sigaddset(&action.sa_mask, SIGTERM);
-  sigaction(SIGINT, &action, &old_interrupt_);
-  sigaction(SIGTERM, &action, &old_terminate_);
-  pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+  stop_state.second = 0;
+  stop_state.holds_second = false;
+  old_interrupt_ = stop_on(SIGINT);
+  old_terminate_ = stop_on(SIGTERM);
 }
 
 StopSignals::~StopSignals() {
   sigaction(SIGINT, &old_interrupt_, nullptr);
   sigaction(SIGTERM, &old_terminate_, nullptr);
+  if (old_hangup_) sigaction(SIGHUP, &*old_hangup_, nullptr);
+}
+
+void StopSignals::include_hangup() {
+  struct sigaction current {};
+  sigaction(SIGHUP, nullptr, &current);
+  if (current.sa_handler != SIG_IGN) old_hangup_ = stop_on(SIGHUP);
 }
 
 // NOLINTBEGIN(*-convert-member-functions-to-static): they mean nothing without the object
 int StopSignals::received() const { return stop_state.number; }
 
 bool StopSignals::came_from_terminal() const { return received() != 0 && stop_state.from_terminal; }
+
+void StopSignals::hold_second() { stop_state.holds_second = true; }
+
+int StopSignals::second() const { return stop_state.second; }
 // NOLINTEND(*-convert-member-functions-to-static)
 
 void StopSignals::take_along(int pid) {

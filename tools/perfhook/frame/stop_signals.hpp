@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <optional>
 
 #include "sys/fd.hpp"
 
@@ -15,7 +16,11 @@ class StopSignals {
   StopSignals& operator=(const StopSignals&) = delete;
   ~StopSignals();
 
-  /// The signal's number, or 0 while none has come.
+  /// Makes SIGHUP a request to stop too, unless it is ignored, as under nohup. It never counts as
+  /// one of two signals: a terminal that closes sends several, and systemd one beside SIGTERM.
+  void include_hangup();
+
+  /// The signal's number, or 0 while none has come. SIGINT and SIGTERM take the place of SIGHUP.
   [[nodiscard]] int received() const;
   /// Whether it came from the keyboard, and so reached the whole foreground process group.
   [[nodiscard]] bool came_from_terminal() const;
@@ -24,12 +29,16 @@ class StopSignals {
 
   /// Has the second signal kill this process too.
   void take_along(int pid);
+  /// From now on a second signal does not exit, and is left for the caller to find in second().
+  void hold_second();
+  [[nodiscard]] int second() const;
 
  private:
   sys::Fd wakeup_;
   sys::Fd companion_;
   struct sigaction old_interrupt_ {};
   struct sigaction old_terminate_ {};
+  std::optional<struct sigaction> old_hangup_;
 };
 
 }  // namespace perfhook::cli

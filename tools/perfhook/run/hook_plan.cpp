@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "frame/rewording.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
 
@@ -83,8 +84,8 @@ auto for_section_of(const std::string& handler, const Step& step) {
   try {
     return step();
   } catch (const Error& error) {
-    throw Error(error.kind(), "handler " + quote(handler) + ": " + error.what(),
-                error.hint() + " (--skip " + handler + " leaves it out)");
+    throw reworded(error, "handler " + quote(handler) + ": ",
+                   error.hint() + " (--skip " + handler + " leaves it out)");
   }
 }
 

@@ -55,6 +55,7 @@ bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, cons
   try {
     return spec.load();
   } catch (const Error& error) {
+    if (error.code() == std::errc::too_many_files_open) throw;
     std::string message = error.what();
     std::string hint = error.hint() + option_that_helps(error, hooks.handlers(), maps);
     if (const auto* refusal = dynamic_cast<const bpf::VerifierError*>(&error)) {

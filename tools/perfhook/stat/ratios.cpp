@@ -1,7 +1,9 @@
 #include "stat/ratios.hpp"
 
+#include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -61,12 +63,20 @@ std::optional<Ratio> apply_ratio_rule(const RatioRule& rule, size_t position, co
 
 }  // namespace
 
+// The members of a group run for exactly the same time.
+bool Ratio::is_estimate(std::span<const Count> counts) const {
+  const Count& above = counts[numerator];
+  const Count& below = counts[denominator];
+  return above.running_ns() != below.running_ns() && (above.coverage() < 1 || below.coverage() < 1);
+}
+
 std::optional<std::string> Ratio::text(std::span<const Count> counts) const {
   const std::optional<uint64_t> above = counts[numerator].scaled();
   const std::optional<uint64_t> below = counts[denominator].scaled();
   if (!above || !below || *below == 0) return std::nullopt;
   const double ratio = static_cast<double>(*above) / static_cast<double>(*below);
-  return is_percentage ? with_decimals(100 * ratio, 2) + "%" : with_decimals(ratio, 2);
+  return (is_estimate(counts) ? "~" : "") +
+         (is_percentage ? with_decimals(100 * ratio, 2) + "%" : with_decimals(ratio, 2));
 }
 
 std::optional<Ratio> find_ratio(const PlannedEvent& event, std::span<const PlannedEvent> all) {
@@ -81,6 +91,29 @@ std::optional<Ratio> find_ratio(const PlannedEvent& event, std::span<const Plann
     }
   }
   return std::nullopt;
+}
+
+std::vector<std::string> notes_on_ratios(std::span<const PlannedEvent> events,
+                                         std::span<const Count> counts) {
+  std::vector<std::string> notes;
+  const auto took_turns = [](const Count& count) {
+    return count.running_ns() < count.enabled_ns();
+  };
+  if (std::none_of(counts.begin(), counts.end(), took_turns)) return notes;
+  for (const PlannedEvent& event : events) {
+    const std::optional<Ratio> ratio = find_ratio(event, events);
+    if (!ratio || !ratio->text(counts) || !ratio->is_estimate(counts)) continue;
+    const auto partner = std::find_if(events.begin(), events.end(), [&](const PlannedEvent& other) {
+      return other.position == ratio->denominator;
+    });
+    const std::string& above = event.event.name();
+    const std::string& below = partner->event.name();
+    notes.push_back(detail::concat(quote(above), " and ", quote(below),
+                                   " were counted at different times, so their ratio is an "
+                                   "estimate; to count them together, write '{",
+                                   below, ",", above, "}'"));
+  }
+  return notes;
 }
 
 }  // namespace perfhook::cli

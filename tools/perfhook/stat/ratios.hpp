@@ -16,11 +16,18 @@ struct Ratio {
   std::string_view meaning;  ///< Follows the number: "instructions per cycle".
   std::string_view title;    ///< Of a column: "IPC".
 
-  /// "1.25" or "3.10%"; empty unless both were counted and the denominator is not 0.
+  /// Whether the two took turns on the PMU, and so saw different parts of the work.
+  [[nodiscard]] bool is_estimate(std::span<const Count> counts) const;
+  /// "1.25" or "3.10%", after a "~" if it is an estimate; empty unless both were counted and the
+  /// denominator is not 0.
   [[nodiscard]] std::optional<std::string> text(std::span<const Count> counts) const;
 };
 
 /// The ratio that explains `event`, if its partner is counted too, and in the same modes.
 std::optional<Ratio> find_ratio(const PlannedEvent& event, std::span<const PlannedEvent> all);
+
+/// A note for each ratio among `events` that is an estimate in `counts`.
+std::vector<std::string> notes_on_ratios(std::span<const PlannedEvent> events,
+                                         std::span<const Count> counts);
 
 }  // namespace perfhook::cli

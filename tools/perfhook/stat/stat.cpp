@@ -1,15 +1,17 @@
-#include <fcntl.h>
 #include <perfhook/error.hpp>
 
 #include <algorithm>
-#include <array>
+#include <cerrno>
+#include <set>
 
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "frame/descriptors.hpp"
+#include "frame/rewording.hpp"
 #include "ranges.hpp"
 #include "stat/counts_view.hpp"
-#include "sys/fd.hpp"
+#include "stat/ratios.hpp"
 
 namespace perfhook::cli {
 namespace {
@@ -50,18 +52,6 @@ std::vector<std::string> fields_asked_for(const CommandLine& line) {
   return fields;
 }
 
-// Following the target's exit and writing the report open files too.
-void require_spare_descriptors() {
-  std::array<sys::Fd, 8> spare;
-  for (sys::Fd& descriptor : spare) {
-    descriptor = sys::Fd{open("/", O_PATH | O_CLOEXEC)};
-    if (!descriptor && errno == EMFILE) {
-      throw Error(ErrorKind::limit_reached, "the counters leave no descriptor for the report",
-                  "raise the limit with 'ulimit -n', or count fewer events", EMFILE);
-    }
-  }
-}
-
 class StatCollector final : public Collector {
  public:
   StatCollector(const CommandLine& line, const Target& target)
@@ -97,6 +87,11 @@ class StatCollector final : public Collector {
 
   std::vector<Table> read() override {
     tallies_ = source_->drain();
+    for (const Tally& tally : tallies_) {
+      for (std::string& note : notes_on_ratios(plan_.events, tally.counts)) {
+        ratio_notes_.insert(std::move(note));
+      }
+    }
     std::vector<Table> tables;
     tables.push_back(counters_table(plan_.events, tallies_));
     Tally blank;
@@ -109,6 +104,7 @@ class StatCollector final : public Collector {
   std::vector<std::string> notes() override {
     std::vector<std::string> notes = plan_.notes;
     for (std::string& note : source_->notes()) notes.push_back(std::move(note));
+    notes.insert(notes.end(), ratio_notes_.begin(), ratio_notes_.end());
     return notes;
   }
 
@@ -125,7 +121,8 @@ class StatCollector final : public Collector {
     const bool by_cpu = !fields_.empty();
     try {
       EventPlan plan = open_what_counts(groups, {target, by_cpu});
-      require_spare_descriptors();
+      // Following the target's exit and writing the report open files too.
+      spare_descriptors();
       source_ = count_directly(std::move(plan.groups), target, by_cpu);
       plan_ = std::move(plan);
     } catch (const Error& shortage) {
@@ -133,8 +130,10 @@ class StatCollector final : public Collector {
       try {
         credit_tasks(groups, crediting);
       } catch (const Error& error) {
-        throw Error(shortage.kind(), shortage.what(),
-                    shortage.hint() + "; counting on each CPU instead failed too: " + error.what());
+        if (error.code().value() == EMFILE) throw Error(shortage);
+        throw reworded(shortage,
+                       detail::concat("counting on each CPU failed (", error.what(), "), and "),
+                       shortage.hint());
       }
       plan_.notes.push_back(target.to_string() +
                             " has more threads than the limit on descriptors allows for, so its "
@@ -149,9 +148,8 @@ class StatCollector final : public Collector {
       plan_ = open_what_counts(groups, {cpus ? Target::system().on_cpus(*cpus) : Target::system()});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::not_permitted) throw;
-      throw Error(error.kind(),
-                  std::string("crediting tasks watches every CPU, and ") + error.what(),
-                  "run as root; counting by task needs CAP_PERFMON and CAP_BPF");
+      throw reworded(error, "crediting tasks watches every CPU, and ",
+                     "run as root; counting by task needs CAP_PERFMON and CAP_BPF");
     }
     // Those were opened only to see which events count.
     std::vector<std::vector<Event>> countable;
@@ -165,6 +163,7 @@ class StatCollector final : public Collector {
   EventPlan plan_;
   std::unique_ptr<CountSource> source_;
   std::vector<Tally> tallies_;
+  std::set<std::string> ratio_notes_;
 };
 
 }  // namespace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <perfhook/error.hpp>
+
+#include <array>
+#include <span>
+
+#include "frame/command_line.hpp"
+#include "sys/fd.hpp"
+
+// The limit on open descriptors, which events times CPUs times threads soon reach.
+
+namespace perfhook::cli {
+
+/// Lifts the soft limit to the hard one.
+void raise_descriptor_limit();
+
+/// As many as upkeep and a report may open. Throws if they cannot be had.
+std::array<sys::Fd, 8> spare_descriptors();
+
+/// If descriptors ran out, the error with a hint that names a limit at which all of `lines` can run
+/// together. The library knows only the needs of the one step that failed. Call it once that step's
+/// descriptors are closed.
+Error with_enough_descriptors(const Error& error, std::span<const CommandLine> lines);
+
+}  // namespace perfhook::cli

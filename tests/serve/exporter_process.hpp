@@ -51,10 +51,12 @@ class ExporterProcess {
   explicit ExporterProcess(const Arguments& collectors, int port = 0,
                            const std::string& profile = "false");
 
+  [[nodiscard]] int pid() const { return process_.pid(); }
   [[nodiscard]] int port() const { return port_; }
   [[nodiscard]] std::string metrics() const { return http_get(port_, "/metrics").body; }
   /// Sends SIGHUP with this text as the config, and waits for `outcome` on standard error.
   void reload(const std::string& config, std::string_view outcome);
+  void await_error_text(std::string_view text) { process_.await_error_text(text); }
   /// Sends SIGTERM.
   Outcome stop();
 

@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(PERFHOOK_HTTPLIB QUIET IMPORTED_TARGET cpp-httplib)
-if(NOT PERFHOOK_HTTPLIB_FOUND)
-  message(STATUS "Leaving out 'perfhook serve', which needs cpp-httplib")
+pkg_check_modules(PERFHOOK_MICROHTTPD QUIET IMPORTED_TARGET libmicrohttpd>=0.9.71)
+if(NOT PERFHOOK_MICROHTTPD_FOUND)
+  message(STATUS "Leaving out 'perfhook serve', which needs libmicrohttpd")
   return()
 endif()
 find_package(nlohmann_json CONFIG REQUIRED)
@@ -14,7 +14,7 @@ perfhook_set_defaults(perfhook_exporter)
 target_include_directories(perfhook_exporter PUBLIC .)
 target_link_libraries(perfhook_exporter
   PUBLIC perfhook_cli
-  PRIVATE PkgConfig::PERFHOOK_HTTPLIB nlohmann_json::nlohmann_json Threads::Threads)
+  PRIVATE PkgConfig::PERFHOOK_MICROHTTPD perfhook::libz nlohmann_json::nlohmann_json Threads::Threads)
 
 # `perfhook serve` looks for it in its own folder.
 add_executable(perfhook_serve main.cpp)

@@ -5,81 +5,26 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
+#include "deployment.hpp"
 #include "frame/console.hpp"
 #include "frame/descriptors.hpp"
 #include "frame/help.hpp"
-
 #include "frame/stop_signals.hpp"
+#include "frame/stream_write.hpp"
 #include "frame/waiting.hpp"
 #include "http_server.hpp"
 #include "profile_endpoint.hpp"
-#include "served_collector.hpp"
+#include "sys/failure.hpp"
 #include "sys/fd.hpp"
 
 namespace perfhook::serve {
 namespace {
 
-// What one config has started. A request keeps the one that it began with.
-struct Deployment {
-  std::vector<std::shared_ptr<ServedCollector>> collectors;
-  std::optional<ProfileConfig> profile;
-  bool last_reload_worked = true;
-};
+using namespace std::chrono_literals;
 
-// Takes over the unchanged collectors of `old`, which stays whole if this throws.
-Deployment deploy(const Config& config, const Deployment& old = {}) {
-  if (config.profile) check_profile(*config.profile);
-  Deployment fresh{.profile = config.profile};
-  for (const CollectorConfig& wanted : config.collectors) {
-    const auto same = std::find_if(
-        old.collectors.begin(), old.collectors.end(),
-        [&](auto& running) { return running->config() == wanted && running->is_viable(); });
-    fresh.collectors.push_back(
-        same != old.collectors.end() ? *same : std::make_shared<ServedCollector>(wanted));
-  }
-  return fresh;
-}
-
-// One config may go to hosts that differ, so it fails only where none of it can run.
-void report_obstacles(const Deployment& deployment) {
-  const auto& all = deployment.collectors;
-  const bool any_viable =
-      std::any_of(all.begin(), all.end(), [](auto& one) { return one->is_viable(); });
-  for (const auto& collector : all) {
-    if (!collector->obstacle()) continue;
-    if (!any_viable && collector == all.back()) throw Error(*collector->obstacle());
-    cli::print_error(*collector->obstacle());
-  }
-}
-
-std::string metrics_page(const Deployment& deployment) {
-  const auto asked = SeriesStore::Clock::now();
-  Exposition page;
-  std::vector<std::pair<std::string, CollectorStatus>> statuses;
-  for (const auto& collector : deployment.collectors) {
-    statuses.emplace_back(label("collector", collector->config().name),
-                          collector->write(page, asked));
-  }
-
-  page.begin("perfhook_collector_up", "gauge", "Whether the collector is measuring.");
-  for (const auto& [name, status] : statuses) page.add(name, status.up ? "1" : "0");
-  page.begin("perfhook_collector_lost", "counter", "The loss ledger; unmeasured kinds are absent.");
-  for (const auto& [name, status] : statuses) {
-    for (const cli::LossEntry& entry : cli::loss_entries()) {
-      const Loss::Entry count = status.loss.get(entry.kind);
-      if (count) page.add(name + "," + label("kind", entry.name), std::to_string(*count));
-    }
-  }
-  page.begin("perfhook_collector_series", "gauge", "Series in use, out of max_series.");
-  for (const auto& [name, status] : statuses) page.add(name, std::to_string(status.series));
-  page.begin("perfhook_collector_overflowed_rows", "counter", "Rows added to the overflow row.");
-  for (const auto& [name, status] : statuses)
-    page.add(name, std::to_string(status.overflowed_rows));
-  page.begin("perfhook_config_reload_successful", "gauge", "Whether the last reload was applied.");
-  page.add("", deployment.last_reload_worked ? "1" : "0");
-  return page.take();
-}
+constexpr auto longest_between_reads = 10s;
 
 // Call before any thread starts, since each inherits the mask.
 sys::Fd listen_for_hangups() {
@@ -88,15 +33,15 @@ sys::Fd listen_for_hangups() {
   sigaddset(&hangup, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &hangup, nullptr);
   sys::Fd fd{signalfd(-1, &hangup, SFD_CLOEXEC | SFD_NONBLOCK)};
-  if (!fd) throw Error(ErrorKind::failed, "cannot listen for SIGHUP", "raise 'ulimit -n'", errno);
+  if (!fd) throw sys::failure(errno, "cannot listen for SIGHUP");
   return fd;
 }
 
 class Exporter {
  public:
   Exporter(std::string path, const Address& address)
-      : path_(std::move(path)), deployment_(deploy(read_config(path_))) {
-    report_obstacles(deployment_);
+      : path_(std::move(path)), deployment_(Deployment::start(read_config(path_), {})) {
+    deployment_.report_obstacles();
     server_.emplace(address, routes());
     cli::print_line("Attached " + summary() + "; listening on http://" +
                     server_->address().to_string());
@@ -107,20 +52,13 @@ class Exporter {
 
   // Only this thread changes the deployment, so it reads it without the lock.
   void run() {
-    using namespace std::chrono_literals;
+    const std::jthread pump{[this](const std::stop_token& stop) { pump_rings(stop); }};
     cli::Metronome upkeep{cli::Clock::now(), 500ms};
     while (stop_.received() == 0) {
-      std::vector<int> fds;
-      for (const auto& collector : deployment_.collectors) {
-        for (const int fd : collector->fds()) fds.push_back(fd);
-      }
-      fds.insert(fds.end(), {stop_.fd(), hangups_.get()});
-      cli::wait_for_any(fds, upkeep.next());
-
-      const bool due = upkeep.has_ticked(cli::Clock::now());
-      for (const auto& collector : deployment_.collectors) {
-        collector->pump();
-        if (due) collector->upkeep();
+      cli::wait_for_any({stop_.fd(), hangups_.get()}, upkeep.next());
+      if (upkeep.has_ticked(cli::Clock::now())) {
+        for (const auto& collector : deployment_.collectors) collector->upkeep();
+        deployment_.read_all(cli::Clock::now() - longest_between_reads);
       }
       signalfd_siginfo hangup{};
       if (read(hangups_.get(), &hangup, sizeof hangup) > 0) {
@@ -131,6 +69,23 @@ class Exporter {
   }
 
  private:
+  // It has a thread of its own, so that no ring fills during a read, an attach or a reload.
+  void pump_rings(const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      std::vector<int> fds{stop_.fd()};
+      auto pause = 100ms;
+      for (const Deployment deployment = current(); const auto& collector : deployment.collectors) {
+        if (const std::optional<std::vector<int>> rings = collector->pump()) {
+          fds.insert(fds.end(), rings->begin(), rings->end());
+        } else {
+          pause = 5ms;
+        }
+      }
+      if (stop_.received() != 0) return;
+      cli::wait_for_any(fds, cli::Clock::now() + pause);
+    }
+  }
+
   Routes routes() {
     return {
         {"/",
@@ -138,10 +93,14 @@ class Exporter {
            return Reply{.body =
                             cli::version_line() + "\n/metrics\n/debug/pprof/profile\n/healthz\n"};
          }},
-        {"/healthz", [](const Request&) { return Reply{.body = "ok\n"}; }},
+        {"/healthz",
+         [this](const Request&) {
+           return current().has_failed() ? Reply{503, "Failures have stopped every collector.\n"}
+                                         : Reply{.body = "ok\n"};
+         }},
         {"/metrics",
          [this](const Request&) {
-           return Reply{200, metrics_page(current()), "text/plain; version=0.0.4; charset=utf-8"};
+           return Reply{200, current().metrics_page(), "text/plain; version=0.0.4; charset=utf-8"};
          }},
         {"/debug/pprof/profile", [this](const Request& request) {
            const std::optional<ProfileConfig> config = current().profile;
@@ -158,15 +117,17 @@ class Exporter {
 
   [[nodiscard]] std::string summary() const {
     const auto& all = deployment_.collectors;
-    const auto up = std::count_if(all.begin(), all.end(), [](auto& one) { return one->is_up(); });
+    const auto up = std::count_if(all.begin(), all.end(), [](auto& one) {
+      return one->state() == ServedCollector::State::up;
+    });
     return std::to_string(up) + " of " + cli::counted(all.size(), "collector");
   }
 
   void reload() {
     Deployment next = deployment_;
     try {
-      Deployment fresh = deploy(read_config(path_), deployment_);
-      report_obstacles(fresh);
+      Deployment fresh = Deployment::start(read_config(path_), deployment_);
+      fresh.report_obstacles();
       next = std::move(fresh);
     } catch (const Error& error) {
       cli::print_error(error);
@@ -182,6 +143,8 @@ class Exporter {
 
   const std::string path_;
   const cli::StopSignals stop_;
+  // A log that nobody reads must not hold up a scrape or the exit.
+  const cli::StallWatch stalls_{[] { return cli::Hurry::always; }};
   const sys::Fd hangups_ = listen_for_hangups();
   std::mutex mutex_;
   Deployment deployment_;
@@ -191,10 +154,9 @@ class Exporter {
 };
 
 int check_config(const std::string& path) {
-  const Deployment tried = deploy(read_config(path));
-  for (const auto& collector : tried.collectors) {
-    if (collector->obstacle())
-      cli::print_note(std::string("not tried here: ") + collector->obstacle()->what());
+  const Deployment tried = Deployment::start(read_config(path), {});
+  for (const Error& obstacle : tried.obstacles()) {
+    cli::print_note(std::string("not tried here: ") + obstacle.what());
   }
   cli::print_line(path + " is valid: " + cli::counted(tried.collectors.size(), "collector"));
   return 0;

@@ -5,16 +5,9 @@
 #include <memory>
 #include <string>
 
+#include "address.hpp"
+
 namespace perfhook::serve {
-
-struct Address {
-  std::string host;
-  int port = 0;
-
-  /// "127.0.0.1:9743", "[::1]:9743" or "localhost:9743". No other name is looked up.
-  static Address parse(const std::string& text);
-  [[nodiscard]] std::string to_string() const;
-};
 
 struct Reply {
   int status = 200;
@@ -28,11 +21,11 @@ struct Request {
   std::function<bool()> is_abandoned;
 };
 
-/// By path. They are called on the server's threads.
+/// By path. Each call has a thread of its own.
 using Routes = std::map<std::string, std::function<Reply(const Request&)>>;
 
-/// Answers GET requests, one a connection, until destroyed. It cuts off a client that sends too
-/// much or takes too long, so none can hold a thread or memory for long.
+/// Answers GET requests, one a connection, until destroyed. It keeps a bounded number of
+/// connections, and a client that is idle or slow delays no other: see ConnectionRoom.
 class HttpServer {
  public:
   /// Listens once this returns.

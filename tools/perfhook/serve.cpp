@@ -33,7 +33,7 @@ int exec_exporter(const CommandLine& line) {
   const int errnum = errno;
   throw Error(ErrorKind::not_supported,
               "this perfhook cannot serve: it needs the program " + quote(path),
-              "install the perfhook package, or build with libcpp-httplib-dev; the static binary "
+              "install the perfhook package, or build with libmicrohttpd-dev; the static binary "
               "leaves 'serve' out",
               errnum);
 }

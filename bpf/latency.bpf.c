@@ -178,7 +178,7 @@ int enter_syscall(void* context) {
 }
 
 SEC("tracepoint")
-int leave_syscall(void* context) {
+int perfhook_leave_syscall(void* context) {
   leave(context, 0);
   return 1;
 }

@@ -85,10 +85,8 @@ static __always_inline bool perfhook_in_scope(void) {
 
 // The same for any task, such as the one that a switch brings in. No helper tests another task's
 // cgroup, so this climbs from it, and finds a scope that is at most 31 levels above.
-static __always_inline bool perfhook_task_in_scope(struct task_struct* task) {
-  const struct perfhook_scope_state* scope = perfhook_get_scope();
-  if (!scope) return false;
-  const __u32 checks = scope->checks;
+static __always_inline bool perfhook_task_passes(const struct perfhook_scope_state* scope,
+                                                 __u32 checks, struct task_struct* task) {
   if (!perfhook_here_and_now(scope, checks)) return false;
   if (checks & PERFHOOK_CHECK_TREE) return perfhook_mark_of(BPF_CORE_READ(task, tgid));
   if (checks & PERFHOOK_CHECK_THREAD) return scope->thread == (__u64)task;
@@ -99,4 +97,9 @@ static __always_inline bool perfhook_task_in_scope(struct task_struct* task) {
     group = BPF_CORE_READ(group, self.parent, cgroup);
   }
   return false;
+}
+
+static __always_inline bool perfhook_task_in_scope(struct task_struct* task) {
+  const struct perfhook_scope_state* scope = perfhook_get_scope();
+  return scope && perfhook_task_passes(scope, scope->checks, task);
 }

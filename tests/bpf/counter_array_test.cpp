@@ -4,7 +4,7 @@
 #include "bpf/probe_counts.hpp"
 #include "bpf/run_handler.hpp"
 #include "support/pinned.hpp"
-#include "support/work.h"
+#include "support/scratch.hpp"
 
 namespace perfhook::test {
 namespace {
@@ -12,16 +12,22 @@ namespace {
 // The handler never runs on this event. The test runs another, which reads the member.
 class CounterArrayLive : public testing::Test {
  protected:
+  CounterArrayLive() { cgroup_.add(caller_.pid()); }
+
   [[nodiscard]] bpf::PerfEvent without_member() const {
-    return bpf::PerfEvent{}.handler("on_overflow").event(events::dummy()).sample_period(1).cpu(0);
+    return bpf::PerfEvent{}
+        .handler("on_overflow")
+        .event(events::dummy())
+        .sample_period(1)
+        .cgroup(cgroup_.path());
   }
   [[nodiscard]] bpf::Attachment attach() const {
-    const Event stores =
-        events::breakpoint(reinterpret_cast<uintptr_t>(&watched_), events::Access::write, 8);
-    return without_member().member(stores, "member").attach(object_);
+    const Event calls = events::tracepoint("syscalls", "sys_enter_getppid");
+    return without_member().member(calls, "member").attach(object_);
   }
-  uint64_t increase_after(int stores) {
-    for (int i = 0; i < stores; ++i) watched_ = 1;
+  uint64_t increase_after(int calls) {
+    caller_.resume(calls);
+    for (int i = 0; i < calls; ++i) caller_.read_line();
     run_handler(object_, "add_increase", {});
     const auto sums = object_.sums<uint32_t>("hits").peek();
     const uint64_t total = sums.empty() ? 0 : sums.front().second;
@@ -32,7 +38,8 @@ class CounterArrayLive : public testing::Test {
   const bpf::Object object_ = bpf::ObjectSpec::open(asset("kit.bpf.o"))
                                   .keep_only(Arguments{"on_overflow", "add_increase"})
                                   .load();
-  volatile uint64_t watched_ = 0;
+  const ScratchCgroup cgroup_;
+  Process caller_{workload("repeat 99 [ wait getppid 1 say done ]")};
   uint64_t total_ = 0;
 };
 

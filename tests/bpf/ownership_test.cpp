@@ -62,8 +62,9 @@ TEST(OwnershipLive, ADroppedUprobeLeavesTheCodeThoughAChildLives) {
 }
 
 TEST(OwnershipLive, ACountersProgramStopsThoughAChildLives) {
+  // The program runs for every task.
+  REQUIRE_FEATURE("guest");
   const ProbeCounts counts{"on_record"};
-  // The program runs for every task, so it goes on a call that nothing else makes.
   std::optional<Counter> counter{std::in_place,
                                  events::tracepoint("syscalls", "sys_enter_getitimer")};
   counter->attach_bpf(bpf::detail::find_handler(counts.object, "on_record").fd);

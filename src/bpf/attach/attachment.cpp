@@ -13,7 +13,7 @@ Attachment::Impl& attached(const std::unique_ptr<Attachment::Impl>& impl) {
   return *perfhook::detail::unless_moved(impl, "Attachment");
 }
 
-Attachment::Impl& owned(const std::unique_ptr<Attachment::Impl>& impl) {
+Attachment::Impl& switchable(const std::unique_ptr<Attachment::Impl>& impl) {
   attached(impl).owner.require("attachment");
   return *impl;
 }
@@ -45,13 +45,13 @@ Attachment::~Attachment() {
   }
 }
 
-void Attachment::disable() { owned(impl_).set_enabled(false); }
+void Attachment::disable() { switchable(impl_).set_enabled(false); }
 
-void Attachment::enable() { owned(impl_).set_enabled(true); }
+void Attachment::enable() { switchable(impl_).set_enabled(true); }
 
-void Attachment::set_rate(Rate rate) { owned(impl_).set_rate(rate); }
+void Attachment::set_rate(Rate rate) { switchable(impl_).set_rate(rate); }
 
-void Attachment::refresh() { owned(impl_).refresh(); }
+void Attachment::refresh() { switchable(impl_).refresh(); }
 
 Loss Attachment::loss() const { return hook_loss() += attached(impl_).object.loss(); }
 

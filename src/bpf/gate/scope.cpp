@@ -11,7 +11,7 @@
 #include "../../../bpf/scope_state.h"
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
-#include "bpf/object/kernel_types.hpp"
+#include "bpf/gate/task_scan.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
@@ -49,28 +49,6 @@ void enter_scope_cpus(const CpuSet& cpus, perfhook_scope_state& state) {
 sys::Fd hook_tracker(const char* tracepoint, const bpf_program* program) {
   sys::Fd link = sys::link_raw_tracepoint(bpf_program__fd(program), tracepoint);
   if (!link) throw built_in_failure(errno, concat("cannot follow tasks through ", tracepoint));
-  return link;
-}
-
-// libbpf would parse all the kernel's types to find the id of an iterator. So it is told that the
-// scan is for a raw tracepoint, and the instructions that it has relocated are loaded again here.
-sys::Fd link_task_scan(const bpf_program* relocated) {
-  const LibbpfLog log;
-  const auto kernel = KernelTypes::read();
-  const auto known = kernel ? kernel->find_function("bpf_iter_task") : std::nullopt;
-  const int iterator =
-      known ? static_cast<int>(*known) : libbpf_find_vmlinux_btf_id("task", BPF_TRACE_ITER);
-  if (iterator < 0)
-    throw built_in_failure(-iterator, "cannot list the kernel's tasks", log.reason());
-  bpf_prog_load_opts options{};
-  options.sz = sizeof options;
-  options.expected_attach_type = BPF_TRACE_ITER;
-  options.attach_btf_id = iterator;
-  const sys::Fd program{bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(relocated), "GPL",
-                                      bpf_program__insns(relocated),
-                                      bpf_program__insn_cnt(relocated), &options)};
-  sys::Fd link{program ? bpf_link_create(program.get(), 0, BPF_TRACE_ITER, nullptr) : -1};
-  if (!link) throw built_in_failure(errno, "cannot list the kernel's tasks");
   return link;
 }
 
@@ -160,9 +138,9 @@ void Scope::track_tasks() {
   if (target_.starts_at_exec()) {
     hooks_.emplace_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
   }
-  const sys::Fd scan = link_task_scan(tracker->progs.perfhook_scan);
+  const TaskScan scan{tracker->progs.perfhook_scan};
 
-  scan_tasks(scan.get());
+  scan.run();
   perfhook_scope_state state = read_state();
   if (state.root_process == 0) {
     throw Error(ErrorKind::not_found, "there is no " + target_.to_string(),
@@ -178,19 +156,7 @@ void Scope::track_tasks() {
   // A child may have a lower id than its parent, or be born just before its parent is marked.
   for (uint32_t marked = 0; marked != state.marked; state = read_state()) {
     marked = state.marked;
-    scan_tasks(scan.get());
-  }
-}
-
-void Scope::scan_tasks(int scan_link) const {
-  const sys::Fd pass{bpf_iter_create(scan_link)};
-  if (!pass) throw built_in_failure(errno, "cannot list the kernel's tasks");
-  // The scan prints nothing, and the kernel pauses a silent one after a million tasks.
-  char nothing = 0;
-  while (::read(pass.get(), &nothing, 1) < 0) {
-    if (errno != EAGAIN && errno != EINTR) {
-      throw sys::failure(errno, "cannot list the kernel's tasks");
-    }
+    scan.run();
   }
 }
 

@@ -42,7 +42,6 @@ class Scope {
   explicit Scope(Target target);
 
   void track_tasks();
-  void scan_tasks(int scan_link) const;
   [[nodiscard]] perfhook_scope_state read_state() const;
   [[nodiscard]] bool stands_for(const Target& target) const;
   [[nodiscard]] uint64_t missed_forks() const;

@@ -76,7 +76,7 @@ std::string CallTimer::entry_handler() const {
 }
 
 std::string CallTimer::exit_handler() const {
-  return kind_ == Hook::Kind::syscall ? "leave_syscall" : "leave_function";
+  return kind_ == Hook::Kind::syscall ? "perfhook_leave_syscall" : "leave_function";
 }
 
 std::vector<Calls> CallTimer::read(bool handlers_run) {

@@ -13,6 +13,7 @@
 
 #include "base/handle.hpp"
 #include "base/text.hpp"
+#include "bpf/gate/blind_spots.hpp"
 #include "bpf/hits/hit_keys.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
@@ -158,8 +159,14 @@ struct HitCount::Impl {
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(attach_hit_counter(hook, object, handlers,
-                                    scope ? Target::system() : options.target)) {}
+        attached(
+            attach_hit_counter(hook, object, handlers, scope ? Target::system() : options.target)) {
+    if (!scope) return;
+    perfhook::detail::Access::impl(attached)->remarks.push_back(
+        hook.kind() == Hook::Kind::syscall
+            ? detail::remark_on_32_bit_calls(options.target)
+            : detail::remark_on_tracepoint(hook.name(), options.target));
+  }
 
   void collect() {
     if (!has_last_tally) undecoded.push_back(is_stopped ? hits.peek() : hits.drain());

@@ -216,12 +216,33 @@ void HitKeys::configure(ObjectSpec& spec) const {
   set_each("perfhook_part_word", [](const Part& part) { return part.word; });
 }
 
-Value HitKeys::decode_part(const Part& part, std::span<const std::byte> key) {
+// A 32-bit value leaves the upper half of its register undefined. Often that half is 0, which makes
+// a small negative number look huge.
+void HitKeys::look_for_unused_bits(Part& part, uint64_t bits) {
+  constexpr size_t most_remembered = 4096;
+  constexpr uint32_t lowest_small_negative = 0xff00'0000;
+  const auto lower = static_cast<uint32_t>(bits);
+  const auto upper = static_cast<uint32_t>(bits >> 32);
+  const auto earlier = part.upper_halves.find(lower);
+  const bool splits_rows = earlier != part.upper_halves.end() && earlier->second != upper;
+  if (part.upper_halves.size() < most_remembered) part.upper_halves.emplace(lower, upper);
+  if (!splits_rows && (upper != 0 || lower < lowest_small_negative)) return;
+  part.is_doubted = true;
+  const std::string& name = part.value.name;
+  value_notes_.insert(
+      concat("The type of ", quote(name),
+             " is not known, so all 64 bits of its register are shown. If it has 32, ",
+             splits_rows ? "some rows differ only in bits that mean nothing"
+                         : concat(lower, " may stand for ", static_cast<int32_t>(lower)),
+             ". State its type, as in ", quote(name + ":s32"), "."));
+}
+
+Value HitKeys::decode_part(Part& part, std::span<const std::byte> key) {
   const HookValue& value = part.value;
   const std::byte* data = &key[size_t{part.word} * key_word_bytes];
   const auto note_cut = [&](size_t bytes) {
-    cut_notes_.insert(concat("Only the first ", bytes, " bytes of ", quote(value.name),
-                             " fit in the key, so longer values may share a row."));
+    value_notes_.insert(concat("Only the first ", bytes, " bytes of ", quote(value.name),
+                               " fit in the key, so longer values may share a row."));
   };
   if ((value.flags & PERFHOOK_PART_TEXT) != 0) {
     const auto* start = reinterpret_cast<const char*>(data);
@@ -229,6 +250,8 @@ Value HitKeys::decode_part(const Part& part, std::span<const std::byte> key) {
     if (text.size() + 1 == part.bytes && text.size() != value.total_bytes) note_cut(text.size());
     return text;
   }
+  if (!value.type.is_declared && !part.is_doubted)
+    look_for_unused_bits(part, read_plain<uint64_t>(data));
   if (!value.is_list) return decode_key_integer(data, value.type);
 
   uint64_t length = value.total_bytes;
@@ -269,7 +292,7 @@ Value HitKeys::decode(std::span<const std::byte> key, StackReader* stacks) {
 
 std::vector<std::string> HitKeys::notes() const {
   std::vector<std::string> notes = task_.notes();
-  notes.insert(notes.end(), cut_notes_.begin(), cut_notes_.end());
+  notes.insert(notes.end(), value_notes_.begin(), value_notes_.end());
   return notes;
 }
 

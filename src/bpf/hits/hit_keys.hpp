@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "bpf/hits/hook_values.hpp"
@@ -49,10 +50,14 @@ class HitKeys {
     HookValue value;
     uint32_t word = 0;
     uint32_t bytes = 0;
+    /// Of a value whose type is not declared: the upper half that came with each lower half.
+    std::unordered_map<uint32_t, uint32_t> upper_halves;
+    bool is_doubted = false;
   };
 
   void lay_out(uint32_t most_words);
-  Value decode_part(const Part& part, std::span<const std::byte> key);
+  void look_for_unused_bits(Part& part, uint64_t bits);
+  Value decode_part(Part& part, std::span<const std::byte> key);
 
   std::vector<std::string> names_;
   TaskKeys task_;
@@ -62,7 +67,7 @@ class HitKeys {
   bool has_stack_ = false;
   uint32_t stack_word_ = 0;
   uint32_t words_ = 0;
-  std::set<std::string> cut_notes_;
+  std::set<std::string> value_notes_;
 };
 
 }  // namespace perfhook::bpf::detail

@@ -11,8 +11,14 @@
 namespace perfhook::bpf::detail {
 
 struct IntegerType {
+  /// A whole register, for a value whose type nothing declares.
+  constexpr IntegerType() = default;
+  constexpr IntegerType(uint32_t size, bool has_sign)
+      : bytes(size), is_signed(has_sign), is_declared(true) {}
+
   uint32_t bytes = 8;
   bool is_signed = true;
+  bool is_declared = false;
 };
 
 /// Something that a handler can fetch from its context.

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "bpf/gate/blind_spots.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/probe/probe_event.hpp"
 #include "sys/bpf_link.hpp"
@@ -93,6 +94,8 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
             ": this kernel has no BPF trampolines, or none for a function with so many arguments",
         "use a kprobe or a tracepoint");
   }});
+  if (hook.category() == "tp_btf")
+    probes->remarks.push_back(detail::remark_on_tracepoint(hook.name(), target));
   return ProbeAttachment::start(std::move(probes));
 }
 

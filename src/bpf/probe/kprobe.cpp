@@ -172,6 +172,16 @@ Error ambiguous_kernel_function(const std::string& name, const KernelFunctions& 
                  places.empty() ? "" : ", or one by its address: " + detail::abridge(places))};
 }
 
+// The compiler makes such a copy for callers to use in the function's place.
+void note_bypassing_copies(ProbeAttachment& probes, const std::string& name,
+                           const std::vector<std::string>& copies) {
+  if (copies.empty()) return;
+  probes.note(
+      concat("The compiler also made ", detail::abridge(copies), " out of ", quote(name),
+             ". Callers that inlined the function or use such a copy are missed; the pattern ",
+             quote(name + ".*"), " probes the copies."));
+}
+
 bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& kernel,
                        const std::string& name, const KprobeOptions& options) {
   KernelFunctions functions = detail::match_kernel_functions(kernel, name);
@@ -188,6 +198,9 @@ bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& ke
     probes.note(
         concat("The compiler turned ", quote(name), " into ", clones,
                ": its arguments may differ from the source's, and inlined calls are missed."));
+  } else {
+    note_bypassing_copies(probes, name,
+                          detail::names_of(detail::match_kernel_functions(kernel, name + ".*")));
   }
   add_single_kprobes(probes, kprobe_places(functions), options, false);
   return true;
@@ -201,12 +214,24 @@ bool kernel_refuses_namesakes(uint32_t event_type) {
   return refuses;
 }
 
+// Such a kernel also looks a name up before it refuses a return probe at an offset.
+std::vector<std::string> first_copies_of(const std::string& name, uint32_t event_type) {
+  std::vector<std::string> copies;
+  for (const char* ending : {".part.0", ".isra.0", ".constprop.0"}) {
+    const std::string copy = name + ending;
+    if (!detail::open_kprobe_event(event_type, copy.c_str(), 64, true) && errno == EINVAL)
+      copies.push_back(copy);
+  }
+  return copies;
+}
+
 bool add_kprobe_name(ProbeAttachment& probes, const std::string& name,
                      const KprobeOptions& options) {
   // The kernel looks a name up far sooner than it prints its symbols.
   if (kernel_refuses_namesakes(options.event_type)) {
     try {
       add_single_kprobes(probes, {{name}}, options, false);
+      note_bypassing_copies(probes, name, first_copies_of(name, options.event_type));
       return true;
     } catch (const Error& refusal) {
       if (!is_unprobeable(refusal.code().value())) throw;

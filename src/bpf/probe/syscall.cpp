@@ -6,7 +6,9 @@
 #include <array>
 #include <cctype>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
+#include "bpf/gate/blind_spots.hpp"
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/probe/syscall_format.hpp"
@@ -88,7 +90,10 @@ Attachment Syscall::attach(const Object& object) const {
     Kprobe kprobe{prefix + source_name};
     if (on_return_) kprobe.on_return();
     try {
-      return detail::with_request(kprobe, request()).attach(object);
+      Attachment attached = detail::with_request(kprobe, request()).attach(object);
+      perfhook::detail::Access::impl(attached)->remarks.push_back(
+          detail::remark_on_32_bit_calls(request().target()));
+      return attached;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::not_found) throw;
       const auto kernel = detail::running_kernel();

@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "bpf/gate/blind_spots.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/probe/probe_event.hpp"
 #include "sys/bpf_link.hpp"
@@ -68,6 +69,9 @@ Attachment Tracepoint::attach(const Object& object) const {
     check_handler_fits_record(event, handler, hook);
     return detail::one_link(std::move(link));
   }});
+  if (!detail::is_scoped_elsewhere(handler.info.name)) {
+    probes->remarks.push_back(detail::remark_on_tracepoint(name_, request().target()));
+  }
   return ProbeAttachment::start(std::move(probes));
 }
 
@@ -95,6 +99,7 @@ Attachment RawTracepoint::attach(const Object& object) const {
     }
     throw detail::probe_failure(errnum, hook);
   }});
+  probes->remarks.push_back(detail::remark_on_tracepoint(name_, request().target()));
   return ProbeAttachment::start(std::move(probes));
 }
 

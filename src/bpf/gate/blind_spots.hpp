@@ -1,0 +1,26 @@
+#pragma once
+
+#include <perfhook/target.hpp>
+
+#include <string_view>
+
+#include "bpf/attach/remark.hpp"
+
+// Notes on what a target does that a hook in the kernel cannot see.
+namespace perfhook::bpf::detail {
+
+/// Whether a built-in handler is attached to the whole system, though it measures a narrower
+/// target. Its owner then makes these remarks for that target, or has another attachment that does.
+inline bool is_scoped_elsewhere(std::string_view handler) {
+  return handler.starts_with("perfhook_ungated_") || handler.starts_with("perfhook_leave_");
+}
+
+/// For a hook on a system call. It has a note once the target has run a 32-bit program.
+Remark remark_on_32_bit_calls(const Target& target);
+
+/// For a tracepoint, given by its name alone. It has a note if the tracepoint tells of a task other
+/// than the running one, which is the one that the target's scope tests. A system call's tracepoint
+/// gets remark_on_32_bit_calls().
+Remark remark_on_tracepoint(std::string_view name, const Target& target);
+
+}  // namespace perfhook::bpf::detail

@@ -16,8 +16,12 @@ class ObjectFile;
 struct SymbolContext {
   SymbolizerOptions options;
   std::vector<std::string> notes;
-  /// Those that hold a descriptor, the most recently used last.
+  /// Those that hold a descriptor, a copy or source lines, the most recently used last.
   std::list<ObjectFile*> open_files;
+  /// Whether one of them has got a descriptor since Symbolizer::close_files().
+  bool has_opened_files = false;
+  /// The size of the files that are kept in memory in place of a descriptor.
+  uint64_t copied_bytes = 0;
 };
 
 /// One for all the processes that see the same files.
@@ -41,6 +45,13 @@ struct Naming {
   std::vector<SourceLine> source;
 };
 
+/// Where a process has a file mapped. While it does, /proc leads to the file even if it is deleted.
+struct MappedAt {
+  pid_t pid = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
 /// What can name the code in a mapping: an ELF file or a JIT's perf map.
 class CodeSource {
  public:
@@ -50,7 +61,7 @@ class CodeSource {
   virtual ~CodeSource() = default;
 
   /// A Location now refers to it, so its names will be wanted.
-  virtual void expect_questions() = 0;
+  virtual void expect_questions(const MappedAt& place) = 0;
   /// Called once before each batch of name() calls.
   virtual void refresh() {}
   virtual Naming name(uint64_t offset) = 0;

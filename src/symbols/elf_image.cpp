@@ -67,8 +67,8 @@ ElfImage::ElfImage(OpenFile file, std::string name)
   read_sections();
 }
 
-ElfImage::ElfImage(std::vector<char> bytes, std::string name)
-    : memory_(std::move(bytes)), name_(std::move(name)) {
+ElfImage::ElfImage(std::vector<char> bytes, std::string name, const struct stat& status)
+    : file_{{}, status}, memory_(std::move(bytes)), name_(std::move(name)) {
   check_identity({memory_.data(), memory_.size()});
   start_libelf();
   errno = 0;
@@ -78,8 +78,13 @@ ElfImage::ElfImage(std::vector<char> bytes, std::string name)
 }
 
 ElfImage ElfImage::reopen() const {
-  if (!file_.fd) return {memory_, name_};
+  if (!file_.fd) return {memory_, name_, file_.status};
   return {OpenFile{sys::Fd::duplicate(file_.fd.get()), file_.status}, name_};
+}
+
+void ElfImage::close_file() {
+  elf_cntl(elf(), ELF_C_FDDONE);
+  file_.fd = {};
 }
 
 void ElfImage::check_identity(std::string_view start) const {

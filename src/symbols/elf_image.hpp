@@ -46,11 +46,15 @@ class ElfImage {
 
   /// `name` is for messages.
   ElfImage(OpenFile file, std::string name);
-  ElfImage(std::vector<char> bytes, std::string name);
+  /// `status` is that of the file which the bytes were copied from, if there was one.
+  ElfImage(std::vector<char> bytes, std::string name, const struct stat& status = {});
 
   /// libelf keeps each section that it has read for as long as its handle, so a table that is
   /// copied out is better read through a second one.
   [[nodiscard]] ElfImage reopen() const;
+
+  /// Closes the file. Only the sections that have been read stay readable.
+  void close_file();
 
   [[nodiscard]] Elf* elf() const noexcept { return elf_.get(); }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }

@@ -126,10 +126,12 @@ std::shared_ptr<ObjectFile> FileCache::file_of(pid_t pid, const std::shared_ptr<
   const std::string key =
       by_id ? concat("id ", mapping.build_id, " ", path)
             : concat("inode ", mapping.device, " ", mapping.inode, " ", mapping.inode_generation);
-  // While a file is held open, no other can be given its inode.
-  if (auto known = files_[key].lock(); known && known->is_open_and_unchanged() &&
-                                       (by_id || !was_written_after(known->status(), mapped_at))) {
-    return known;
+  if (auto known = files_[key].lock();
+      known && (by_id || !was_written_after(known->status(), mapped_at))) {
+    // While a file is held open, no other can be given its inode.
+    if (known->has_descriptor() ? known->is_open_and_unchanged() : known->is_still_in(root)) {
+      return known;
+    }
   }
   MappedFileSearch search{mapping, mapped_at};
   if (auto image = search.run(pid, root->tree)) {

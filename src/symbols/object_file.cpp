@@ -1,9 +1,23 @@
 #include "symbols/object_file.hpp"
 
+#include <unistd.h>
+
 #include "base/text.hpp"
 #include "symbols/names.hpp"
+#include "symbols/proc_maps.hpp"
 
 namespace perfhook::symbols::detail {
+namespace {
+
+constexpr uint64_t largest_copied_file = 4 << 20;
+constexpr uint64_t most_copied_bytes = 32 << 20;
+
+// Such a file is likely to be found by its path later, even after its process has gone.
+bool is_installed(std::string_view path) {
+  return path.starts_with("/usr/") || path.starts_with("/lib");
+}
+
+}  // namespace
 
 ObjectFile::ObjectFile(std::shared_ptr<SymbolContext> context, ElfImage image,
                        std::shared_ptr<SharedRoot> root)
@@ -30,7 +44,9 @@ void ObjectFile::hold(ElfImage image, std::shared_ptr<SharedRoot> root) {
   image_ = std::make_shared<const ElfImage>(std::move(image));
   last_root_ = root_ = std::move(root);
   if (!image_->file().fd) return;
+  context_->has_opened_files = true;
   auto& open = context_->open_files;
+  if (place_among_open_) open.erase(*place_among_open_);
   place_among_open_ = open.insert(open.end(), this);
   while (open.size() > context_->options.open_files) {
     ObjectFile& oldest = *open.front();
@@ -44,8 +60,62 @@ void ObjectFile::close() {
   if (place_among_open_) context_->open_files.erase(*place_among_open_);
   place_among_open_.reset();
   source_.reset();
+  release_image();
+}
+
+void ObjectFile::release_image() {
+  context_->copied_bytes -= std::exchange(copied_bytes_, 0);
   image_.reset();
   root_.reset();
+}
+
+void ObjectFile::expect_questions(const MappedAt& place) {
+  last_place_ = place;
+  // It is opened now, while the process is most likely to live, and read by let_go() at the latest.
+  if (std::exchange(is_wanted_, true)) return;
+  context_->has_opened_files = true;
+  try {
+    if (!image_) image();
+  } catch (const Error&) {
+    // Loading its symbols tries again, and reports the failure.
+  }
+}
+
+void ObjectFile::let_go() {
+  if (!image_) return;
+  if (is_wanted_) {
+    load_symbols();
+    if (context_->options.source_lines) load_source();
+    release_image();
+  } else if (image_->file().fd) {
+    keep_copy();
+  }
+  if (!image_ && !source_) close();
+}
+
+// A program can run, exit and be deleted before anyone learns that its names are wanted.
+void ObjectFile::keep_copy() {
+  const std::shared_ptr<const ElfImage> original = image_;
+  const uint64_t size = original->size();
+  const bool is_worth_it = !is_installed(path_) || (root_ && root_->tree.is_held_open());
+  release_image();
+  if (!is_worth_it || size > largest_copied_file ||
+      context_->copied_bytes + size > most_copied_bytes) {
+    return;
+  }
+  std::vector<char> bytes(size);
+  struct stat now {};
+  const int fd = original->file().fd.get();
+  if (::pread(fd, bytes.data(), size, 0) != std::ssize(bytes) || ::fstat(fd, &now) != 0 ||
+      !is_unmodified(now, status_)) {
+    return;
+  }
+  try {
+    image_ = std::make_shared<const ElfImage>(std::move(bytes), path_, status_);
+    context_->copied_bytes += copied_bytes_ = size;
+  } catch (const Error&) {
+    // It is read from the file if it is ever wanted, and the damage is reported then.
+  }
 }
 
 void ObjectFile::adopt(ElfImage image, std::shared_ptr<SharedRoot> root) {
@@ -61,10 +131,47 @@ bool ObjectFile::is_open_and_unchanged() const {
   return !fd || (::fstat(fd.get(), &now) == 0 && is_unmodified(now, status_));
 }
 
+bool ObjectFile::is_still_in(const std::shared_ptr<SharedRoot>& root) {
+  if (failure_ != Miss::none) return false;
+  const sys::Fd place = root->tree.find(path_, Root::Links::refuse);
+  struct stat now {};
+  if (!place || ::fstat(place.get(), &now) != 0 || !is_unmodified(now, status_) ||
+      now.st_ctim.tv_sec != status_.st_ctim.tv_sec ||
+      now.st_ctim.tv_nsec != status_.st_ctim.tv_nsec) {
+    return false;
+  }
+  last_root_ = root;
+  return true;
+}
+
 bool ObjectFile::has_same_content(const ElfImage& image) const {
   const struct stat& now = image.file().status;
   if (build_id_.empty()) return is_unmodified(now, status_);
   return image.build_id() == build_id_ && now.st_uid == status_.st_uid;
+}
+
+std::optional<ElfImage> ObjectFile::find_again(const SharedRoot* root) const {
+  const auto if_same = [&](std::optional<OpenFile> file) -> std::optional<ElfImage> {
+    try {
+      if (!file) return std::nullopt;
+      ElfImage fresh{std::move(*file), path_};
+      if (has_same_content(fresh)) return fresh;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::invalid_argument) throw;
+    }
+    return std::nullopt;
+  };
+  if (image_) return if_same(open_regular(path_of(image_->file().fd)));
+  const Mapping mapping{.start = last_place_.start, .size = last_place_.end - last_place_.start};
+  for (const std::string& link : links_to(last_place_.pid, mapping)) {
+    // The pid may be another process's by now, and anyone can copy a build id.
+    auto file = open_regular(link);
+    if (!file || !is_unmodified(file->status, status_)) continue;
+    if (auto found = if_same(std::move(file))) return found;
+  }
+  auto found =
+      if_same(root != nullptr ? root->tree.open(path_, Root::Links::refuse) : std::nullopt);
+  return found ? std::move(found) : if_same(Root{}.open(path_, Root::Links::refuse));
 }
 
 std::shared_ptr<const ElfImage> ObjectFile::image() {
@@ -72,34 +179,23 @@ std::shared_ptr<const ElfImage> ObjectFile::image() {
   if (is_open_and_unchanged()) return image_;
 
   const std::shared_ptr<SharedRoot> root = last_root_.lock();
-  std::optional<OpenFile> file;
-  if (image_) {
-    file = open_regular(path_of(image_->file().fd));
-  } else {
-    file = root ? root->tree.open(path_, Root::Links::refuse)
-                : Root{}.open(path_, Root::Links::refuse);
+  std::optional<ElfImage> fresh = find_again(root.get());
+  release_image();
+  if (!fresh) {
+    problem_ = "it was deleted or overwritten before they were read";
+    failure_ = Miss::file_missing;
+    return nullptr;
   }
-  close();
-  problem_ = "it was deleted or overwritten before they were read";
-  try {
-    if (file) {
-      ElfImage fresh{std::move(*file), path_};
-      if (has_same_content(fresh)) {
-        status_ = fresh.file().status;
-        hold(std::move(fresh), root);
-        return image_;
-      }
-    }
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::invalid_argument) throw;
-  }
-  failure_ = Miss::file_missing;
-  return nullptr;
+  status_ = fresh->file().status;
+  hold(std::move(*fresh), root);
+  return image_;
 }
 
 DebugSearch ObjectFile::debug_search() const {
   static const Root own;
-  return {root_ ? root_->tree : own, context_->options.debug_directories, context_->notes};
+  // A copy holds no root open, but the process that it was made for may still have one.
+  const std::shared_ptr<SharedRoot> root = last_root_.lock();
+  return {root ? root->tree : own, context_->options.debug_directories, context_->notes};
 }
 
 std::optional<ElfImage> ObjectFile::debug_image() {
@@ -125,22 +221,20 @@ void ObjectFile::load_symbols() {
   }
 }
 
-std::vector<SourceLine> ObjectFile::source_at(Address address) {
-  if (!source_ && !lacks_source_) {
-    lacks_source_ = true;
-    try {
-      const auto file = image();
-      const auto debug = file && !SourceLines::are_in(*file) ? debug_image() : std::nullopt;
-      const ElfImage* holder = debug ? &*debug : file.get();
-      if (holder != nullptr && SourceLines::are_in(*holder)) {
-        source_ = std::make_unique<SourceLines>(open_dwarf(*holder));
-        lacks_source_ = false;
-      }
-    } catch (const Error& error) {
-      note(concat("No source lines for ", quote(path_), ": ", error.what(), "."));
+void ObjectFile::load_source() {
+  if (source_ || lacks_source_) return;
+  lacks_source_ = true;
+  try {
+    const auto file = image();
+    const auto debug = file && !SourceLines::are_in(*file) ? debug_image() : std::nullopt;
+    const ElfImage* holder = debug ? &*debug : file.get();
+    if (holder != nullptr && SourceLines::are_in(*holder)) {
+      source_ = std::make_unique<SourceLines>(open_dwarf(*holder));
+      lacks_source_ = false;
     }
+  } catch (const Error& error) {
+    note(concat("No source lines for ", quote(path_), ": ", error.what(), "."));
   }
-  return source_ ? source_->at(address) : std::vector<SourceLine>{};
 }
 
 Naming ObjectFile::name(uint64_t offset) {
@@ -160,7 +254,10 @@ Naming ObjectFile::name(uint64_t offset) {
   if (!symbols_ && !problem_.empty()) {
     note(concat("The functions of ", quote(path_), " have no names: ", problem_, "."));
   }
-  if (address && context_->options.source_lines) naming.source = source_at(*address);
+  if (address && context_->options.source_lines) {
+    load_source();
+    if (source_) naming.source = source_->at(*address);
+  }
   if (!naming.source.empty()) naming.source.front().function = naming.name;
   return naming;
 }

@@ -11,7 +11,7 @@
 namespace perfhook::symbols::detail {
 
 /// One mapped file, shared by every process that maps it and every Location in it. It holds the
-/// file open for as long as the limit on open files allows, and loads each table on first use.
+/// file open until let_go() or the limit on open files, and loads each table on first use.
 class ObjectFile final : public CodeSource {
  public:
   ObjectFile(std::shared_ptr<SymbolContext> context, ElfImage image,
@@ -37,21 +37,30 @@ class ObjectFile final : public CodeSource {
   /// Adds a remark to the symbolizer's notes().
   void note(std::string text);
 
-  /// Whether it is open, and as it was when first opened.
+  [[nodiscard]] bool has_descriptor() const noexcept { return image_ && image_->file().fd; }
+  /// Whether it is open or copied, and as it was when first opened.
   [[nodiscard]] bool is_open_and_unchanged() const;
+  /// Whether `path()` below that root is this file, as it was when first opened.
+  [[nodiscard]] bool is_still_in(const std::shared_ptr<SharedRoot>& root);
   /// Takes a new descriptor of the same file, if it holds none.
   void adopt(ElfImage image, std::shared_ptr<SharedRoot> root);
 
-  void expect_questions() override { is_wanted_ = true; }
+  /// Closes the file, after reading what would be lost if it were then deleted.
+  void let_go();
+
+  void expect_questions(const MappedAt& place) override;
   Naming name(uint64_t offset) override;
 
  private:
   void hold(ElfImage image, std::shared_ptr<SharedRoot> root);
   void close();
+  void release_image();
+  void keep_copy();
+  [[nodiscard]] std::optional<ElfImage> find_again(const SharedRoot* root) const;
   [[nodiscard]] bool has_same_content(const ElfImage& image) const;
   [[nodiscard]] DebugSearch debug_search() const;
   void load_symbols();
-  std::vector<SourceLine> source_at(Address address);
+  void load_source();
 
   std::shared_ptr<SymbolContext> context_;
   std::string path_;
@@ -63,9 +72,11 @@ class ObjectFile final : public CodeSource {
   bool is_wanted_ = false;
   std::optional<SymbolTable> symbols_;
   std::weak_ptr<SharedRoot> last_root_;
+  MappedAt last_place_;
   bool lacks_source_ = false;
+  uint64_t copied_bytes_ = 0;
 
-  // Those below hold descriptors, and are given up together.
+  // The limit on open files takes those below away together.
   std::shared_ptr<const ElfImage> image_;
   std::shared_ptr<SharedRoot> root_;
   std::unique_ptr<SourceLines> source_;

@@ -42,6 +42,8 @@ PerfMap::PerfMap(std::shared_ptr<SymbolContext> context, pid_t pid,
   if (!status) return;
   inner_pid_ = static_cast<pid_t>(last_status_number(*status, "\nNSpid:").value_or(pid));
   user_ = last_status_number(*status, "\nUid:");
+  // A descriptor would keep a /tmp that other processes share from being unmounted.
+  if (!held_root_->tree.is_held_open()) return;
   if (sys::Fd tmp = held_root_->tree.find("/tmp", Root::Links::follow)) {
     held_root_->tmp.emplace(std::move(tmp));
   }
@@ -57,7 +59,7 @@ void PerfMap::let_go() {
 }
 
 // Some runtimes remove their map as they exit.
-void PerfMap::expect_questions() {
+void PerfMap::expect_questions(const MappedAt& /*place*/) {
   if (!refreshed_ || monotonic_now() - *refreshed_ > std::chrono::seconds{1}) refresh();
 }
 

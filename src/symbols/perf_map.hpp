@@ -21,7 +21,7 @@ class PerfMap final : public CodeSource {
   /// The process is gone: catches up, and stops keeping its root open.
   void let_go();
 
-  void expect_questions() override;
+  void expect_questions(const MappedAt& place) override;
   void refresh() override;
   Naming name(uint64_t address) override;
 

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 
 #include "base/text.hpp"
 
@@ -90,7 +91,14 @@ std::optional<Root> Root::of(pid_t pid) {
   const std::string path = perfhook::detail::concat("/proc/", pid, "/root");
   sys::Fd folder{::open(path.c_str(), O_PATH | O_CLOEXEC | O_DIRECTORY)};
   if (!folder) return std::nullopt;
-  return Root{std::move(folder)};
+  std::string place(PATH_MAX, '\0');
+  place.resize(std::max<ssize_t>(::readlink(path.c_str(), place.data(), place.size()), 0));
+  struct stat status {};
+  if (place == "/" || ::fstat(folder.get(), &status) != 0) return Root{std::move(folder)};
+  Root chroot;
+  chroot.chroot_paths_ = {path, place};
+  chroot.chroot_identity_ = {status.st_dev, status.st_ino};
+  return chroot;
 }
 
 std::optional<OpenFile> Root::open(const std::string& path, Links links) const {
@@ -98,6 +106,18 @@ std::optional<OpenFile> Root::open(const std::string& path, Links links) const {
 }
 
 sys::Fd Root::find(const std::string& path, Links links) const {
+  for (const std::string& chroot : chroot_paths_) {
+    sys::Fd top{::open(chroot.c_str(), O_PATH | O_CLOEXEC | O_DIRECTORY)};
+    struct stat status {};
+    if (top && ::fstat(top.get(), &status) == 0 &&
+        std::pair{status.st_dev, status.st_ino} == chroot_identity_) {
+      return Root{std::move(top)}.find(path, links);
+    }
+  }
+  if (!chroot_paths_.empty()) {
+    errno = ENOENT;
+    return {};
+  }
   const int folder = folder_ ? folder_.get() : AT_FDCWD;
   open_how how{};
   how.flags = O_PATH | O_CLOEXEC;

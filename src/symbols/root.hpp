@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "sys/fd.hpp"
 
@@ -39,7 +41,11 @@ class Root {
   /// The caller's own, which needs no descriptor.
   Root() = default;
   explicit Root(sys::Fd folder) : folder_(std::move(folder)) {}
+  /// The top of a mount namespace is held open, so it outlasts the process. The folder of a chroot
+  /// is found anew at each use, since a descriptor would keep its file system from being unmounted.
   static std::optional<Root> of(pid_t pid);
+
+  [[nodiscard]] bool is_held_open() const noexcept { return static_cast<bool>(folder_); }
 
   [[nodiscard]] std::optional<OpenFile> open(const std::string& path, Links links) const;
   /// An O_PATH descriptor.
@@ -47,6 +53,9 @@ class Root {
 
  private:
   sys::Fd folder_;
+  /// For a chroot, the paths that may lead to its folder, and what that folder is.
+  std::vector<std::string> chroot_paths_;
+  std::pair<dev_t, ino_t> chroot_identity_{};
 };
 
 }  // namespace perfhook::symbols::detail

@@ -89,7 +89,7 @@ DwarfFile::DwarfFile(const ElfImage& image, const DebugSearch& search)
   dwarf_setalt(get(), shared_.get());
 }
 
-DwarfFile::Handle DwarfFile::begin(const ElfImage& image) {
+DwarfFile::Handle DwarfFile::begin(ElfImage& image) {
   uint64_t stored = 0;
   uint64_t total = 0;
   for (const Section& section : image.sections()) {
@@ -107,6 +107,8 @@ DwarfFile::Handle DwarfFile::begin(const ElfImage& image) {
   }
   Handle dwarf{dwarf_begin_elf(image.elf(), DWARF_C_READ, nullptr), dwarf_end};
   if (!dwarf) throw image.damage(dwarf_errmsg(-1));
+  // libdw has read every section that it knows.
+  image.close_file();
   return dwarf;
 }
 

@@ -13,7 +13,7 @@
 namespace perfhook::symbols::detail {
 
 /// One file's DWARF, behind libdw. Use it rather than dwarf_begin_elf(), after which libdw would
-/// open whatever path the file names as its shared part.
+/// open whatever path the file names as its shared part. It needs no open file once made.
 class DwarfFile {
  public:
   /// Throws if the DWARF is damaged, larger than 2 GiB, or its shared part is missing.
@@ -23,7 +23,7 @@ class DwarfFile {
 
  private:
   using Handle = std::unique_ptr<Dwarf, int (*)(Dwarf*)>;
-  static Handle begin(const ElfImage& image);
+  static Handle begin(ElfImage& image);
 
   ElfImage image_;
   std::optional<ElfImage> shared_image_;

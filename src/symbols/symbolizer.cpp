@@ -28,6 +28,22 @@ SymbolizerState::Process& SymbolizerState::observe(pid_t pid, pid_t thread) {
   return process;
 }
 
+bool SymbolizerState::read_process(pid_t pid, std::optional<Timestamp> since) {
+  const Timestamp now = monotonic_now();
+  const auto maps = read_maps(pid);
+  if (!maps) return false;
+  const bool is_known = spaces.start_of(pid).has_value();
+  // A process shows no mappings while it exits, and those known are still needed.
+  if (is_known && maps->executable.empty()) return false;
+  if (!since) since = is_known ? now : Timestamp{};
+  observe(pid, maps->thread);
+  spaces.restart(pid, *since);
+  for (const Mapping& mapping : maps->executable) {
+    spaces.map(pid, identify(pid, maps->thread, mapping, now), *since);
+  }
+  return true;
+}
+
 MappedCode SymbolizerState::identify(pid_t pid, pid_t thread, const Mapping& mapping,
                                      Timestamp time) {
   Process& process = processes[pid];
@@ -106,21 +122,7 @@ Symbolizer::Symbolizer(Symbolizer&&) noexcept = default;
 Symbolizer& Symbolizer::operator=(Symbolizer&&) noexcept = default;
 Symbolizer::~Symbolizer() = default;
 
-bool Symbolizer::add_process(pid_t pid) {
-  const Timestamp now = detail::monotonic_now();
-  const auto maps = detail::read_maps(pid);
-  if (!maps) return false;
-  const bool is_known = state_->spaces.start_of(pid).has_value();
-  // A process shows no mappings while it exits, and those known are still needed.
-  if (is_known && maps->executable.empty()) return false;
-  const Timestamp since = is_known ? now : Timestamp{};
-  state_->observe(pid, maps->thread);
-  state_->spaces.restart(pid, since);
-  for (const Mapping& mapping : maps->executable) {
-    state_->spaces.map(pid, state_->identify(pid, maps->thread, mapping, now), since);
-  }
-  return true;
-}
+bool Symbolizer::add_process(pid_t pid) { return state_->read_process(pid, std::nullopt); }
 
 void Symbolizer::on_mmap(pid_t pid, const Mapping& mapping, Timestamp time) {
   state_->observe(pid, pid);
@@ -173,6 +175,15 @@ void Symbolizer::forget_before(Timestamp time) {
   state_->files.sweep();
 }
 
+void Symbolizer::close_files() {
+  detail::SymbolContext& context = *state_->context;
+  if (!context.has_opened_files) return;
+  // Reading a file can open it anew, which reorders the list.
+  const std::vector open(context.open_files.begin(), context.open_files.end());
+  for (detail::ObjectFile* file : open) file->let_go();
+  context.has_opened_files = false;
+}
+
 std::vector<Location> Symbolizer::locate(pid_t pid, std::span<const uint64_t> addresses,
                                          Timestamp time) {
   if (!addresses.empty() && !state_->spaces.start_of(pid)) add_process(pid);
@@ -184,7 +195,7 @@ std::vector<Location> Symbolizer::locate(pid_t pid, std::span<const uint64_t> ad
     if (const detail::MappedCode* code = state_->spaces.find(pid, address, time)) {
       location.source_ = code->source;
       location.offset_ = address - code->start + code->offset;
-      code->source->expect_questions();
+      code->source->expect_questions({pid, code->start, code->end});
     }
   }
   return locations;

@@ -42,6 +42,8 @@ struct SymbolizerState {
 
   /// `thread` is any thread of the process, through which to look at its files.
   Process& observe(pid_t pid, pid_t thread);
+  /// Symbolizer::add_process(), for a reading that is to hold from `since` on.
+  bool read_process(pid_t pid, std::optional<Timestamp> since);
   MappedCode identify(pid_t pid, pid_t thread, const Mapping& mapping, Timestamp time);
   Naming name_in_kernel(uint64_t address);
   [[nodiscard]] std::optional<KernelFunction> kernel_function_at(uint64_t address) const;

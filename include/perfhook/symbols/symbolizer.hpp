@@ -127,6 +127,10 @@ class Symbolizer {
   /// Promises that no later call names an earlier time, and frees the processes, mappings and
   /// files that only such a call could need. Locations stay valid.
   void forget_before(Timestamp time);
+  /// Closes every file, so that none keeps a file system from being unmounted or a deleted file's
+  /// space from being freed. It first reads the names of the files that hold a Location. Any other
+  /// is opened again by the first locate() in it. Call it after each batch of calls.
+  void close_files();
 
   /// Where the addresses lay at that time. A process that is not known yet is added first.
   /// For a return address pass one less, so that it falls within the call.

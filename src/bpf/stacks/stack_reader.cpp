@@ -95,6 +95,7 @@ struct StackReader::Impl {
     poller.add(mappings.fd());
     if (target.kind() == Target::Kind::process && !target.starts_at_exec()) {
       mappings.require(target.id());
+      symbolizer.close_files();
     }
   }
 
@@ -113,6 +114,7 @@ struct StackReader::Impl {
     records += mappings.catch_up();
     for (RawStack& raw : arrived) stacks[raw.header.id].stack = place(raw);
     unwinder.publish();
+    symbolizer.close_files();
     complete_until = start - longest_stack_delay;
     return records;
   }
@@ -196,7 +198,10 @@ const CapturedStack* StackReader::find(const StackId& id) {
 }
 
 std::vector<symbols::Symbol> StackReader::symbolize(std::span<const Location> locations) {
-  return impl().symbolizer.symbolize(locations);
+  symbols::Symbolizer& symbolizer = impl().symbolizer;
+  std::vector<symbols::Symbol> found = symbolizer.symbolize(locations);
+  symbolizer.close_files();
+  return found;
 }
 
 void StackReader::forget_unused() {

@@ -85,6 +85,7 @@ struct Unwinder::Impl {
     if (code == nullptr && spaces->start_of(pid, time)) return PERFHOOK_STEP_FAILED;
     if (const auto file = code != nullptr ? code->file() : nullptr) {
       if (unpublished.empty() || unpublished.back()->file != file) {
+        file->expect_questions({pid, code->start, code->end});
         unpublished.push_back(tables.require(file));
       }
       const auto& table = unpublished.back()->table;

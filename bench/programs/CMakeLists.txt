@@ -31,6 +31,7 @@ perfhook_add_bench_program(measure.c)
 perfhook_add_bench_program(slot_plan.cpp perfhook::core)
 target_include_directories(bench_slot_plan PRIVATE ${PROJECT_SOURCE_DIR}/src)
 perfhook_add_bench_program(snapshot.cpp perfhook::bpf)
+perfhook_add_bench_program(thread_starts.c)
 perfhook_add_bench_program(unwind_table.cpp perfhook::symbols perfhook::libelf)
 target_include_directories(bench_unwind_table PRIVATE
   ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/bpf/include)

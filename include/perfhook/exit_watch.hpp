@@ -11,6 +11,9 @@ namespace perfhook {
 ///     ExitWatch watch{Target::process(pid)};
 ///     while (!watch.ended()) wait_until_readable(watch.fd(), 1s);
 ///
+/// Call ended() whenever fd() is readable. Without CAP_PERFMON, the daemon of a setuid program is
+/// waited for only while events are open on the same target, and only if it keeps its name.
+///
 /// A cgroup ends when it is removed, which does not wake fd(). The whole system never ends.
 class ExitWatch {
  public:

@@ -11,6 +11,7 @@
 #include "perf/attr.hpp"
 #include "perf/dead_pmu.hpp"
 #include "perf/diagnosis.hpp"
+#include "perf/escape_watch.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
@@ -139,6 +140,7 @@ EventSet::EventSet(std::vector<EventRequest> requests, const Target& target,
     throw explain_open_failure({recipe_.requests[0].event.name(), {}, target, -1, false, errnum});
   }
   for (const EventRequest& request : recipe_.requests) refuse_dead_pmu(request.event);
+  if (options.notes_escapes) escapes_ = EscapeWatch::of(target);
 }
 
 std::vector<Slot> EventSet::plan(const GroupRecipe& recipe, std::span<const int> tids) const {
@@ -284,6 +286,7 @@ void EventSet::retire_if(const std::function<bool(const OpenSlot&)>& is_done, bo
 
 void EventSet::refresh() {
   owner_.require("event");
+  if (escapes_) escapes_->refresh();
   // The kernel moves an uncore event to another CPU of its package by itself.
   if (recipe_.layout.is_uncore()) return;
   const CpuSet online = target().cpus() ? CpuSet::online() & *target().cpus() : CpuSet::online();
@@ -339,10 +342,13 @@ SlotReadings EventSet::read() {
 }
 
 std::vector<std::string> EventSet::notes() const {
-  if (settled_) return {};
-  return {target().to_string() +
-          " kept starting tasks while its events were opened; one born in that moment may be "
-          "missed. Launching it as a command, or aiming at its cgroup, is exact."};
+  std::vector<std::string> notes;
+  if (escapes_) notes = escapes_->notes(opened_at_);
+  if (settled_) return notes;
+  notes.push_back(target().to_string() +
+                  " kept starting tasks while its events were opened; one born in that moment may "
+                  "be missed. Launching it as a command, or aiming at its cgroup, is exact.");
+  return notes;
 }
 
 }  // namespace perfhook::detail

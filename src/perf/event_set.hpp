@@ -2,7 +2,9 @@
 
 #include <perfhook/target.hpp>
 
+#include <chrono>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,6 +14,8 @@
 #include "sys/tasks.hpp"
 
 namespace perfhook::detail {
+
+class EscapeWatch;
 
 struct EventSetOptions {
   /// Give a thread a slot on each CPU. The kernel maps no ring for an inherited event otherwise.
@@ -25,6 +29,8 @@ struct EventSetOptions {
   bool time_each_cpu = false;
   /// Join this leader, which the caller opened. Only where there is one slot.
   int leader_fd = -1;
+  /// Say in notes() when an exec ends the events of one of the target's tasks.
+  bool notes_escapes = true;
 };
 
 /// A Reading of each event, for each thread and CPU that has ever had a slot. Core types and
@@ -101,6 +107,8 @@ class EventSet {
   CpuSet cpus_;
   std::vector<OpenSlot> slots_;
   SlotReadings retired_;
+  std::chrono::steady_clock::time_point opened_at_ = std::chrono::steady_clock::now();
+  std::shared_ptr<EscapeWatch> escapes_;
   bool enabled_ = false;
   bool settled_ = true;
   uint64_t cpu_gaps_ = 0;

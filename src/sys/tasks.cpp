@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <utility>
 
 #include "base/text.hpp"
@@ -23,6 +24,7 @@ using detail::parse_number;
 struct Lineage {
   int parent = 0;
   uint64_t start_time = 0;
+  int session = 0;
 };
 
 std::vector<int> numbered_entries(const std::string& folder) {
@@ -41,10 +43,23 @@ std::optional<Lineage> lineage_of(int pid) {
   if (name_end == std::string::npos) return std::nullopt;
   const auto fields = detail::split(std::string_view(stat).substr(name_end + 2), ' ');
   constexpr size_t parent_field = 1;
+  constexpr size_t session_field = 3;
   constexpr size_t start_field = 19;
   if (fields.size() <= start_field) return std::nullopt;
   return Lineage{parse_number<int>(fields[parent_field]).value_or(0),
-                 parse_number<uint64_t>(fields[start_field]).value_or(0)};
+                 parse_number<uint64_t>(fields[start_field]).value_or(0),
+                 parse_number<int>(fields[session_field]).value_or(0)};
+}
+
+// /proc gives the start of a task in clock ticks since the boot, time asleep included.
+uint64_t start_time_at(std::chrono::nanoseconds monotonic) {
+  using std::chrono::nanoseconds;
+  using std::chrono::seconds;
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const nanoseconds age = std::chrono::steady_clock::now().time_since_epoch() - monotonic;
+  const nanoseconds tick = nanoseconds{seconds{1}} / ::sysconf(_SC_CLK_TCK);
+  return static_cast<uint64_t>((seconds{uptime.tv_sec} + nanoseconds{uptime.tv_nsec} - age) / tick);
 }
 
 }  // namespace
@@ -67,6 +82,34 @@ std::optional<int> process_of(int tid) {
 std::vector<int> all_processes() { return numbered_entries("/proc"); }
 
 int parent_of(int pid) { return lineage_of(pid).value_or(Lineage{}).parent; }
+
+std::optional<uint64_t> start_time_of(int tid) {
+  const auto lineage = lineage_of(tid);
+  return lineage ? std::optional{lineage->start_time} : std::nullopt;
+}
+
+bool started_before(int pid, std::chrono::nanoseconds time) {
+  const auto start = start_time_of(pid);
+  return start && *start <= start_time_at(time);
+}
+
+std::vector<int> daemons_of(std::string_view program, std::chrono::nanoseconds since) {
+  if (!proc_shows_our_pid_namespace()) return {};
+  const uint64_t tick = start_time_at(since);
+  const auto own_cgroup = read_file("/proc/self/cgroup");
+  std::vector<int> daemons;
+  for (const int pid : all_processes()) {
+    const auto lineage = lineage_of(pid);
+    if (!lineage || lineage->start_time < tick) continue;
+    const auto parent = lineage_of(lineage->parent);
+    if (parent && (parent->start_time > tick || parent->session == lineage->session)) continue;
+    if (read_file(concat("/proc/", pid, "/comm")) == concat(program, "\n") &&
+        read_file(concat("/proc/", pid, "/cgroup")) == own_cgroup) {
+      daemons.push_back(pid);
+    }
+  }
+  return daemons;
+}
 
 std::vector<int> threads_of(int pid) { return numbered_entries(concat("/proc/", pid, "/task")); }
 

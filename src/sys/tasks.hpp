@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <compare>
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "sys/fd.hpp"
@@ -29,6 +31,17 @@ std::vector<int> all_processes();
 
 /// 0 if the process has gone, or its parent is outside this namespace.
 int parent_of(int pid);
+
+/// Tells a task from a later one with its id. Empty if it has gone.
+std::optional<uint64_t> start_time_of(int tid);
+
+/// Whether a process exists, and is no younger than that time on CLOCK_MONOTONIC.
+bool started_before(int pid, std::chrono::nanoseconds time);
+
+/// The processes that may be daemons which a program of that name has started since that time on
+/// CLOCK_MONOTONIC. They have its name, are in the caller's cgroup, and have an older parent in
+/// another session, as a process has that was orphaned.
+std::vector<int> daemons_of(std::string_view program, std::chrono::nanoseconds since);
 
 /// Sorted, and empty if the process has gone.
 std::vector<int> threads_of(int pid);

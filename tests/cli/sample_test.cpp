@@ -98,5 +98,15 @@ TEST(SampleCommand, RefusesAnythingButOneGroupAndOneRate) {
   EXPECT_TRUE(refused(with({"-e", "cpu-clock", "-F", "10M"}), 2, "cap", "max_sample_rate"));
 }
 
+TEST(SampleCommandLive, ANoteSaysWhenUnfinishedPeriodsAreMuchOfTheCount) {
+  const auto notes = [](std::string_view steps) {
+    return report_of(sample({"-e", "page-faults", "-c", "500", "--format", "json"}, steps))
+        .at("notes")
+        .to_string();
+  };
+  EXPECT_TRUE(contains(notes("pin 0 touch 600 repeat 8 [ fork [ touch 300 ] ]"), "unfinished"));
+  EXPECT_FALSE(contains(notes("pin 0 touch 600"), "unfinished"));
+}
+
 }  // namespace
 }  // namespace perfhook::test

@@ -385,20 +385,33 @@ TEST(Sampler, ItsDescriptorAndPollWakeForASample) {
   EXPECT_FALSE(is_readable(sampler.fd(), 0)) << "a target that has ended must not cause a spin";
 }
 
+size_t rings_mapped() {
+  const std::string maps = sys::read_file("/proc/self/maps").value();
+  const auto lines = detail::split(maps, '\n');
+  return std::count_if(lines.begin(), lines.end(),
+                       [](std::string_view line) { return line.ends_with("[perf_event]"); });
+}
+
+TEST(Sampler, HundredsOfThreadsAreSpreadOverRings) {
+  test::Process work{test::workload("pin 0 repeat 300 [ thread [ wait getppid 3 ] ] say ready")};
+  work.read_line();
+  Sampler sampler{
+      getppid_calls(), Rate::period(1), {.target = Target::process(work.pid()).on_cpus({0})}};
+  EXPECT_EQ(rings_mapped(), 2 + CpuSet::online().size());
+  sampler.enable();
+  work.finish();
+  EXPECT_EQ(count_samples(sampler), 900);
+}
+
 TEST(Sampler, ManyThreadsShareOneRingForEachCpu) {
-  const auto rings_mapped = [] {
-    const std::string maps = sys::read_file("/proc/self/maps").value();
-    const auto lines = detail::split(maps, '\n');
-    return std::count_if(lines.begin(), lines.end(),
-                         [](std::string_view line) { return line.ends_with("[perf_event]"); });
-  };
   test::Process work{test::workload("repeat 10 [ thread [ wait getppid 3 ] ] say ready")};
   work.read_line();
   {
     Sampler sampler{getppid_calls(),
                     Rate::period(1),
                     {.target = Target::process(work.pid()).on_cpus(CpuSet::online())}};
-    EXPECT_EQ(rings_mapped(), CpuSet::online().size());
+    // Each CPU has one more, in which the kernel tells of setuid programs.
+    EXPECT_EQ(rings_mapped(), 2 * CpuSet::online().size());
     sampler.enable();
     work.finish();
     EXPECT_EQ(count_samples(sampler), 30);

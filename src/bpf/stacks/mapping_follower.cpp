@@ -1,16 +1,17 @@
 #include "bpf/stacks/mapping_follower.hpp"
 
 #include <unistd.h>
-#include <perfhook/error.hpp>
 
-#include <algorithm>
-#include <cerrno>
 #include <utility>
 
+#include "base/text.hpp"
+#include "symbols/symbolizer_state.hpp"
 #include "sys/tasks.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
+
+using perfhook::detail::TaskNotice;
 
 // Any thread of a process can change its mappings, and on any CPU.
 Target whole_processes_of(const Target& target) {
@@ -26,44 +27,28 @@ Target whole_processes_of(const Target& target) {
   return target.starts_at_exec() ? Target::process(pid).from_exec() : Target::process(pid);
 }
 
-Sampler open_mapping_notices(const Target& target) {
-  const auto open = [](const Target& tasks) {
-    return Sampler{events::dummy().user_only(),
-                   Rate::period(1),
-                   {.target = tasks, .records = {.mmap = true, .comm = true, .task = true}}};
-  };
-  try {
-    return open(whole_processes_of(target));
-  } catch (const Error& error) {
-    // A process takes a descriptor for each thread on each CPU, and the system one for each CPU.
-    if (error.code().value() != EMFILE) throw;
-  }
-  return open(Target::system());
-}
-
-std::optional<MappingChange> mapping_change_in(const Record& record) {
-  using Kind = MappingChange::Kind;
-  const symbols::Timestamp time{record.time()};
-  if (const auto mmap = record.mmap()) {
-    return MappingChange{.kind = Kind::mmap,
-                         .pid = mmap->pid(),
-                         .time = time,
-                         .mapping = {.start = mmap->address(),
-                                     .size = mmap->size(),
-                                     .offset = mmap->offset(),
-                                     .path = std::string(mmap->path()),
-                                     .device = mmap->device().value_or(0),
-                                     .inode = mmap->inode().value_or(0)}};
-  }
-  if (const auto fork = record.fork(); fork && fork->pid() != fork->parent_pid()) {
-    return MappingChange{
-        .kind = Kind::fork, .pid = fork->pid(), .time = time, .parent = fork->parent_pid()};
-  }
-  if (const auto comm = record.comm(); comm && comm->is_exec()) {
-    return MappingChange{.kind = Kind::exec, .pid = comm->pid(), .time = time};
-  }
-  if (const auto end = record.exit(); end && end->pid() == end->tid()) {
-    return MappingChange{.kind = Kind::exit, .pid = end->pid(), .time = time};
+std::optional<MappingChange> mapping_change_in(TaskNotice& notice) {
+  MappingChange change{.pid = notice.pid, .time = notice.time, .parent = notice.parent};
+  switch (notice.kind) {
+    case TaskNotice::Kind::mmap:
+      change.mapping = {.start = notice.address,
+                        .size = notice.size,
+                        .offset = notice.offset,
+                        .path = std::move(notice.name),
+                        .device = notice.device,
+                        .inode = notice.inode};
+      return change;
+    case TaskNotice::Kind::fork:
+      change.kind = MappingChange::Kind::fork;
+      return notice.pid != notice.parent ? std::optional{change} : std::nullopt;
+    case TaskNotice::Kind::exec:
+      change.kind = MappingChange::Kind::exec;
+      return change;
+    case TaskNotice::Kind::exit:
+      change.kind = MappingChange::Kind::exit;
+      return notice.pid == notice.tid ? std::optional{change} : std::nullopt;
+    case TaskNotice::Kind::escape:
+      break;
   }
   return std::nullopt;
 }
@@ -71,35 +56,45 @@ std::optional<MappingChange> mapping_change_in(const Record& record) {
 }  // namespace
 
 MappingFollower::MappingFollower(const Target& target, symbols::Symbolizer& symbolizer)
-    : symbolizer_(&symbolizer), notices_(open_mapping_notices(target)) {
-  notices_.enable();
-}
+    : symbolizer_(&symbolizer),
+      notices_(whole_processes_of(target),
+               {.programs = true,
+                .wake = perfhook::detail::TaskNoticeOptions::Wake::promptly_if_cheap,
+                .ring_size = size_t{512} << 10}) {}
 
 size_t MappingFollower::catch_up() {
   for (const pid_t pid : std::exchange(exited_earlier_, std::exchange(exited_, {}))) {
     known_.erase(pid);
   }
-  std::vector<MappingChange> changes;
-  bool has_gap = false;
-  notices_.poll(std::chrono::milliseconds{0}, [&](const Record& record) {
-    has_gap = has_gap || record.lost();
-    // A task outside the caller's pid namespace has no id.
-    if (auto change = mapping_change_in(record); change && change->pid > 0) {
-      changes.push_back(std::move(*change));
+  size_t count = 0;
+  for (TaskNotice& notice : notices_.take()) {
+    if (notice.kind == TaskNotice::Kind::escape && notices_.ended_at(notice)) recapture(notice);
+    if (const auto change = mapping_change_in(notice)) {
+      apply(*change);
+      ++count;
     }
-  });
-  std::stable_sort(changes.begin(), changes.end(),
-                   [](const MappingChange& a, const MappingChange& b) { return a.time < b.time; });
-  for (const MappingChange& change : changes) apply(change);
-  if (has_gap) {
+  }
+  if (notices_.take_gap()) {
     has_lost_notices_ = true;
     known_.clear();
   }
-  return changes.size();
+  return count;
+}
+
+// Probes go on in a process that has escaped its events, so its stacks still come.
+void MappingFollower::recapture(const TaskNotice& escape) {
+  notices_.widen();
+  if (symbols::detail::SymbolizerState::of(*symbolizer_).read_process(escape.pid, escape.time)) {
+    apply({.kind = MappingChange::Kind::reread, .pid = escape.pid, .time = escape.time});
+  } else {
+    unread_.emplace(escape.pid, escape.name);
+  }
 }
 
 void MappingFollower::require(pid_t pid) {
+  if (const auto unread = unread_.extract(pid)) programs_without_names_.insert(unread.mapped());
   if (pid <= 0 || known_.contains(pid) || !symbolizer_->add_process(pid)) return;
+  notices_.include(pid);
   apply({.kind = MappingChange::Kind::reread,
          .pid = pid,
          .time = std::chrono::steady_clock::now().time_since_epoch()});
@@ -137,6 +132,11 @@ std::vector<std::string> MappingFollower::notes() const {
     notes.emplace_back(
         "Processes started or loaded code faster than the notices could be read, so frames from "
         "that time may have no name or a wrong one.");
+  }
+  for (const std::string& program : programs_without_names_) {
+    notes.push_back("The frames of " + quote(program) +
+                    " have no names: the kernel does not report what a setuid or setgid program "
+                    "maps, and it had ended when that was noticed. Aim at its cgroup instead.");
   }
   return notes;
 }

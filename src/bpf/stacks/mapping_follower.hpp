@@ -1,12 +1,15 @@
 #pragma once
 
-#include <perfhook/sampler.hpp>
 #include <perfhook/symbols/symbolizer.hpp>
 
 #include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <unordered_set>
 #include <vector>
+
+#include "perf/sampler/task_notices.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -47,17 +50,21 @@ class MappingFollower {
 
   [[nodiscard]] int fd() const { return notices_.fd(); }
   void refresh() { notices_.refresh(); }
-  [[nodiscard]] Loss loss() const { return notices_.loss(); }
+  [[nodiscard]] Loss loss() { return notices_.loss(); }
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
   void apply(const MappingChange& change);
+  void recapture(const perfhook::detail::TaskNotice& escape);
 
   symbols::Symbolizer* symbolizer_;
-  Sampler notices_;
+  perfhook::detail::TaskNotices notices_;
   std::vector<Listener> listeners_;
   std::unordered_set<pid_t> known_;
   std::vector<pid_t> exited_, exited_earlier_;
+  /// The programs that escaped the notices and ended unread, by pid.
+  std::map<pid_t, std::string> unread_;
+  std::set<std::string> programs_without_names_;
   bool has_lost_notices_ = false;
 };
 

@@ -11,12 +11,17 @@
 #include "perf/sampler/channel.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
+#include "sys/privilege.hpp"
 
 namespace perfhook::detail {
 namespace {
 
 // A record gets its time a moment before it shows in its ring.
 constexpr std::chrono::milliseconds time_to_finish_a_write{1};
+
+constexpr long most_polled_writers = 8;
+// Many kernels visit all the events of a ring whenever a task that inherited one of them exits.
+constexpr long most_writers_of_a_ring = 256;
 
 // A ring keeps the event that it was mapped from alive. So one that is shared, and must outlast
 // any of its writers, is mapped from an event that does nothing.
@@ -45,7 +50,8 @@ class RingSet::Writer {
  public:
   Writer(RingSet& set, std::shared_ptr<Channel> channel, int fd, uint64_t read_format)
       : set_(set), channel_(std::move(channel)), fd_(fd), read_format_(read_format) {
-    set_.poller_.add(fd_);
+    // A ring wakes the waiters of every event that writes to it, so a few of them are enough.
+    if (channel_.use_count() <= most_polled_writers) set_.poller_.add(fd_);
     set_.writers_.insert(this);
   }
   Writer(const Writer&) = delete;
@@ -125,12 +131,18 @@ EventRequest RingSet::serve(EventRequest request) {
 std::shared_ptr<Channel> RingSet::channel_for(Source& source, const Slot& slot, int fd) {
   const bool is_shared = slot.tid != Slot::any && slot.cpu != Slot::any;
   std::shared_ptr<Channel> channel = is_shared ? source.shared_by_cpu[slot.cpu].lock() : nullptr;
+  // Further rings take locked memory, so they are only for a caller who has no limit on that.
+  if (channel.use_count() > most_writers_of_a_ring + 1 && !options_.size && may_lock_any_memory()) {
+    channel.reset();
+  }
   if (!channel) {
     auto holder = is_shared ? open_ring_holder(source.attr, slot.cpu) : nullptr;
     std::optional<Ring> ring = Ring::map(holder ? holder->slots().front().fd() : fd, size_);
     if (!ring) throw explain_ring_failure(errno, channels_.size() + 1, size_);
     channel =
         std::make_shared<Channel>(std::move(*ring), layout_of(source.attr), std::move(holder));
+    // The writers that are polled may all end before the others.
+    if (is_shared) poller_.add(channel->holder_fd());
     channels_.push_back(channel);
   }
   if (is_shared) {
@@ -139,6 +151,11 @@ std::shared_ptr<Channel> RingSet::channel_for(Source& source, const Slot& slot, 
     if (errnum != 0) throw sys::failure(errnum, concat("cannot share the ring of CPU ", slot.cpu));
   }
   return channel;
+}
+
+bool RingSet::may_lock_any_memory() {
+  if (!has_ipc_lock_) has_ipc_lock_ = sys::Privilege::current().ipc_lock;
+  return *has_ipc_lock_;
 }
 
 void RingSet::within_budget(const std::function<void()>& open) {

@@ -43,7 +43,7 @@ class RingSet {
   ~RingSet();
 
   /// Makes the request give each of its slots a ring, before its own `equip` runs. The slots that
-  /// threads have on one CPU share one.
+  /// threads have on one CPU share one, or one for every few hundred threads.
   [[nodiscard]] EventRequest serve(EventRequest request);
   /// Calls `open`, and again with smaller rings while it runs out of locked memory.
   void within_budget(const std::function<void()>& open);
@@ -67,6 +67,7 @@ class RingSet {
   };
 
   std::shared_ptr<Channel> channel_for(Source& source, const Slot& slot, int fd);
+  bool may_lock_any_memory();
   void deliver(Channel& channel, const Visitor& visit);
   void merge(const Visitor& visit);
   void drop_finished_channels() noexcept;
@@ -76,6 +77,7 @@ class RingSet {
   RingSetOptions options_;
   size_t size_;
   bool kernel_counts_drops_;
+  std::optional<bool> has_ipc_lock_;
   bool paused_ = false;
   bool draining_ = false;
   std::vector<std::shared_ptr<Channel>> channels_;

@@ -56,6 +56,7 @@ struct Sampler::Impl {
   void set_rate(Rate rate);
   void refuse_inside_callback(const char* call) const;
   void note_time_off_the_pmu(std::vector<std::string>& notes);
+  void note_unfinished_periods(std::vector<std::string>& notes);
   template <class Deliver>
   size_t poll(std::chrono::milliseconds timeout, const Deliver& deliver);
 
@@ -64,6 +65,11 @@ struct Sampler::Impl {
   bool follows_process;
   bool lacks_build_ids = false;
   bool polling = false;
+  /// Of the samples that have been read.
+  uint64_t samples = 0, sum_of_periods = 0;
+  /// Whether those are all that the events have taken since they were opened, or will take.
+  bool has_every_sample = false;
+  bool was_disabled = false, rate_has_changed = false;
   RecordLayout layout;
   detail::Increases increases{[this](int tid) {
     return follows_process && ::sched_getscheduler(tid) < 0 && errno == ESRCH;
@@ -153,6 +159,7 @@ void Sampler::Impl::set_rate(Rate rate) {
     for (const detail::OpenSlot& open : group->slots()) followed.push_back(open.slot().tid);
   }
   rings.within_budget([&] { group->regroup(requests_for(rate)); });
+  rate_has_changed = true;
   for (const int tid : followed) group->add_thread(tid);
   if (group->slots().empty()) return;
 
@@ -186,6 +193,21 @@ void Sampler::Impl::note_time_off_the_pmu(std::vector<std::string>& notes) {
   }
 }
 
+// Each thread has a period under way on each CPU, and no sample tells of the last one.
+void Sampler::Impl::note_unfinished_periods(std::vector<std::string>& notes) {
+  // A clock counts in both modes, whichever it samples.
+  if (event.is_clock() && !(event.counts_user() && event.counts_kernel())) return;
+  if (!has_every_sample || rate_has_changed || samples == 0 || rings.loss() != Loss{}) return;
+  uint64_t counted = 0;
+  for (const auto& [slot, readings] : group->read()) counted += readings.front().value;
+  const uint64_t rest = counted - std::min(counted, sum_of_periods);
+  if (rest < counted / 10 || rest / 2 < sum_of_periods / samples) return;
+  notes.push_back(concat("The samples' periods add up to ", sum_of_periods, " of the ", counted,
+                         " that ", detail::quote(event.name()),
+                         " counted, since each thread leaves its last period unfinished. Sample "
+                         "more often, or take totals from a count."));
+}
+
 template <class Deliver>
 size_t Sampler::Impl::poll(std::chrono::milliseconds timeout, const Deliver& deliver) {
   refuse_inside_callback("poll");
@@ -200,11 +222,17 @@ size_t Sampler::Impl::poll(std::chrono::milliseconds timeout, const Deliver& del
   const auto visit = [&](Record& record) {
     if (may_be_premature && is_premature(record)) return;
     increases.apply(record);
+    if (const Sample* sample = record.sample()) {
+      ++samples;
+      sum_of_periods += sample->period();
+    }
     if (deliver(record)) ++count;
   };
   return poller.wait_and_drain(timeout, [&] {
     if (follower) follower->catch_up(*group);
+    const bool is_last_round = was_disabled;
     rings.drain(std::ref(visit));
+    has_every_sample = is_last_round && was_disabled;
     increases.finish_round();
     return count;
   });
@@ -226,11 +254,13 @@ void Sampler::enable() {
   if (self.follower) self.follower->catch_up(*self.group);
   if (self.side_records) self.side_records->enable();
   self.group->enable();
+  self.was_disabled = self.has_every_sample = false;
 }
 
 void Sampler::disable() {
   Impl& self = impl();
   self.group->disable();
+  self.was_disabled = true;
   if (self.side_records) self.side_records->disable();
 }
 
@@ -288,6 +318,7 @@ std::vector<std::string> Sampler::notes() const {
     notes.emplace_back("This kernel puts no build id in a mapping's record; it gives the inode.");
   }
   self.note_time_off_the_pmu(notes);
+  self.note_unfinished_periods(notes);
   return notes;
 }
 

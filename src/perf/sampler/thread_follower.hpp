@@ -1,11 +1,10 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "perf/event_set.hpp"
-#include "perf/sampler/ring_set.hpp"
+#include "perf/sampler/task_notices.hpp"
 
 namespace perfhook::detail {
 
@@ -18,12 +17,11 @@ class ThreadFollower {
 
   /// Opens `group` on the tasks that have started, and closes it on those that have ended.
   void catch_up(EventSet& group);
-  void refresh() { forks_->refresh(); }
+  void refresh() { forks_.refresh(); }
   [[nodiscard]] std::vector<std::string> notes();
 
  private:
-  RingSet rings_;
-  std::optional<EventSet> forks_;
+  TaskNotices forks_;
   uint64_t refused_ = 0;
   std::string first_refusal_;
 };

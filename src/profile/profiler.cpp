@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "base/handle.hpp"
-#include "base/text.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
 #include "profile/call_paths.hpp"
+#include "profile/caveats.hpp"
 #include "profile/sampling.hpp"
 
 namespace perfhook::profile {
 namespace {
-
-using perfhook::detail::concat;
 
 /// `struct path` of bpf/profile.bpf.c.
 struct PathKey {
@@ -29,37 +27,6 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile,
     cut += stack.cut ? stack.samples : 0;
   }
   return bpf::detail::describe_cut_stacks(cut, samples, options);
-}
-
-// Each task of a process has an event of its own, whose last period ends without a sample.
-std::optional<std::string> describe_unsampled_share(const Event& event, uint64_t counted,
-                                                    uint64_t weight, uint64_t samples) {
-  constexpr uint64_t periods_worth_a_word = 50;
-  if (samples == 0 || weight >= counted / 4 * 3 ||
-      counted - weight < periods_worth_a_word * (weight / samples)) {
-    return std::nullopt;
-  }
-  return concat("The samples stand for only ", weight / (counted / 100 + 1), "% of the target's ",
-                quote(event.name()),
-                ". Tasks that end within one period are never sampled, nor is a program's work on "
-                "BPF maps. For brief tasks, sample more often or aim at a cgroup.");
-}
-
-std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
-  const std::string start =
-      concat("No samples: in ", target.to_string(), ", ", quote(event.name()));
-  if (event.is_clock()) {
-    constexpr uint64_t second = 1'000'000'000;
-    const uint64_t period = rate.is_frequency() ? second / rate.value() : rate.value();
-    return concat(start, " never completed a period of ", period / 1000,
-                  " microseconds. The target was asleep or too brief; sample more often or for "
-                  "longer.");
-  }
-  if (rate.is_frequency() || rate.value() == 1) {
-    return start + " did not occur. The target may have been asleep or too brief.";
-  }
-  return concat(start, " never completed a period of ", rate.value(),
-                "; give a shorter one, or sample for longer.");
 }
 
 }  // namespace
@@ -170,6 +137,10 @@ Profile Profiler::drain() {
   if (auto note = describe_cut_stacks(profile, self.options.stacks)) {
     profile.notes.push_back(std::move(*note));
   }
+  if (self.options.target.kind() == Target::Kind::system) return profile;
+  if (auto note = detail::describe_interrupt_share(profile)) {
+    profile.notes.push_back(std::move(*note));
+  }
   return profile;
 }
 
@@ -190,11 +161,13 @@ std::vector<std::string> Profiler::notes() const {
   std::vector<std::string> notes = self.sampling.notes();
   for (std::string& note : self.stacks.notes()) notes.push_back(std::move(note));
   if (self.stop_time && samples() == 0) {
-    notes.push_back(explain_no_samples(event(), self.sampling.rate(), self.options.target));
+    notes.push_back(detail::explain_no_samples(event(), self.sampling.rate(), self.options.target));
   }
-  if (auto note =
-          describe_unsampled_share(event(), self.final_count.value_or(0), self.weight, samples())) {
-    notes.push_back(std::move(*note));
+  const detail::SampleTotals totals{
+      samples(), self.weight, self.stop_time ? self.sampling.throttles() : 0, self.final_count};
+  for (auto note : {detail::describe_missing_weight(event(), totals),
+                    detail::describe_skid(event(), self.options.stacks.symbols.source_lines)}) {
+    if (note) notes.push_back(std::move(*note));
   }
   return notes;
 }

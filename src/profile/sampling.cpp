@@ -6,6 +6,7 @@
 
 #include <profile.skel.h>
 #include <unistd.h>
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -103,13 +104,16 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
     spec.set("counters_in_use", options.with.size())
         .set_capacity("carried", threads_with_increases)
         .set_capacity("unsampled", names_of_exited_threads);
-    handlers.insert(handlers.end(), {"carry_slice", "drop_slice"});
+    handlers.insert(handlers.end(),
+                    {"carry_slice", "drop_slice", "expect_next", "check_arrival", "settle_exit"});
   }
   return spec.keep_only(handlers).load();
 }
 
 Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
-    : event_(options.event.value_or(events::cycles())),
+    : throttles_(object.global<uint64_t>("throttles")),
+      skipped_slices_(object.global<uint64_t>("skipped_slices")),
+      event_(options.event.value_or(events::cycles())),
       rate_(choose_profile_rate(options, notes_)),
       follows_process_(options.target.kind() == Target::Kind::process) {
   try {
@@ -149,11 +153,19 @@ void Sampling::attach_to_switches(const bpf::Object& object, const Target& targe
         bpf::RawTracepoint{tracepoint}.handler(handler).target(tasks).attach(object));
   };
   attach("sched_switch", "carry_slice", counts_others ? target : all);
-  if (!counts_others) return;
-  perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;
-  attach("sched_switch", "drop_slice", all);
+  if (counts_others) {
+    perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;
+    attach("sched_switch", "drop_slice", all);
+  }
+  attach("sched_switch", "expect_next", all);
+  attach("sched_process_exit", "settle_exit", Target::system());
+  try {
+    attach("sched_exit_tp", "check_arrival", all);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::not_found) throw;
+  }
   // An exec renames its task, which keeps what came before out of a launched command's totals.
-  if (!target.starts_at_exec()) return;
+  if (!counts_others || !target.starts_at_exec()) return;
   attach("task_rename", "carry_slice", target);
   attach("task_rename", "drop_slice", all);
 }
@@ -171,11 +183,13 @@ std::optional<uint64_t> Sampling::count_of_tasks() const {
   // A clock counts in both modes, whichever it samples.
   const bool samples_part = event_.is_clock() && !(event_.counts_user() && event_.counts_kernel());
   if (!follows_process_ || attachments_.front().is_gated() || samples_part) return std::nullopt;
+  // A clock's count stands still while it is throttled, but the time for which it ran does not.
+  const size_t field = event_.is_clock() && throttles() > 0 ? 2 : 0;
   uint64_t total = 0;
   for (const int event : attachments_.front().fds()) {
     std::array<uint64_t, 8> count_and_times{};
     if (::read(event, count_and_times.data(), sizeof count_and_times) <= 0) return std::nullopt;
-    total += count_and_times[0];
+    total += count_and_times.at(field);
   }
   return total;
 }
@@ -183,7 +197,17 @@ std::optional<uint64_t> Sampling::count_of_tasks() const {
 Loss Sampling::loss() {
   Loss loss;
   for (bpf::Attachment& attachment : attachments_) loss += attachment.hook_loss();
-  return loss;
+  loss.add(Loss::Kind::handler_skipped, skipped_slices_.get());
+  if (loss.is_exact(Loss::Kind::throttled)) return loss;
+
+  // Where the events have no rings to tell of throttling, the handler's own count stands in.
+  Loss counted;
+  for (const Loss::Kind kind : {Loss::Kind::map_full, Loss::Kind::stack_lost, Loss::Kind::ring_lost,
+                                Loss::Kind::handler_skipped, Loss::Kind::cpu_gaps}) {
+    counted.add(kind, loss.get(kind));
+    if (!loss.is_exact(kind)) counted.add(kind, std::nullopt);
+  }
+  return counted.add(Loss::Kind::throttled, std::max(loss.throttled().value_or(0), throttles()));
 }
 
 std::vector<std::string> Sampling::notes() const {

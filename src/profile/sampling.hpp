@@ -24,6 +24,8 @@ class Sampling {
   void stop();
   /// What the event has counted, where each task has its own and all of it can be sampled.
   [[nodiscard]] std::optional<uint64_t> count_of_tasks() const;
+  /// How many of the samples were the last before the kernel paused their event.
+  [[nodiscard]] uint64_t throttles() const { return throttles_.get(); }
   /// What was lost before a handler ran.
   [[nodiscard]] Loss loss();
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -32,6 +34,8 @@ class Sampling {
   void attach_to_event(const bpf::Object& object, const ProfilerOptions& options);
   void attach_to_switches(const bpf::Object& object, const Target& target);
 
+  bpf::Global<uint64_t> throttles_;
+  bpf::Global<uint64_t> skipped_slices_;
   std::vector<std::string> notes_;
   Event event_;
   Rate rate_;

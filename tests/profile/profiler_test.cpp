@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "profile/profiled.hpp"
 #include "support/expect.hpp"
 #include "support/feature.hpp"
 #include "support/pinned.hpp"
@@ -20,55 +21,11 @@ using test::Arguments;
 using test::asset;
 using test::contains;
 
-Arguments call_paths(Arguments job) {
-  job.insert(job.begin(), asset("call_paths"));
-  return job;
-}
-
-ProfilerOptions every_fault() { return {.event = events::page_faults(), .rate = Rate::period(1)}; }
-
-void follow_to_the_end(Command& command, Profiler& profiler) {
-  ExitWatch watch{command.target()};
-  command.start();
-  while (!watch.ended()) profiler.poll(10ms);
-  EXPECT_EQ(command.wait(), 0);
-  profiler.stop();
-}
-
-Profile profile_of(const Arguments& arguments, ProfilerOptions options) {
-  Command command{arguments};
-  options.target = command.target();
-  Profiler profiler{options};
-  follow_to_the_end(command, profiler);
-  return profiler.drain();
-}
-
-// "[cut];main;work;"
-std::string path_of(const Profile& profile, const Stack& stack) {
-  std::string path = stack.cut ? "[cut];" : "";
-  for (const uint32_t frame : stack.frames) path += profile.frames[frame].name + ";";
-  return path;
-}
-
-// The totals of the stacks whose path holds that text.
-Stack total_in(const Profile& profile, std::string_view part = {}) {
-  Stack total{.with = std::vector<uint64_t>(profile.with_events.size())};
-  for (const Stack& stack : profile.stacks) {
-    if (path_of(profile, stack).find(part) == std::string::npos) continue;
-    total.samples += stack.samples;
-    total.weight += stack.weight;
-    for (size_t i = 0; i < total.with.size(); ++i) total.with[i] += stack.with[i];
-  }
-  return total;
-}
-
 std::string repeated(std::string_view text, size_t times) {
   std::string result;
   while (times-- > 0) result += text;
   return result;
 }
-
-std::string notes_of(const Profile& profile) { return testing::PrintToString(profile.notes); }
 
 void expect_known_split(const Profile& profile) {
   const auto share = [&](std::string_view function) {

@@ -240,6 +240,8 @@ CommandSpec profile_command() {
                    .is_binary = true}},
       .cures = {{Loss::Kind::map_full, "raise --max-stacks, or sample less often"},
                 {Loss::Kind::stack_lost, "sample less often, or lower --depth"},
+                {Loss::Kind::throttled,
+                 "sample less often, or raise the sysctl kernel.perf_event_max_sample_rate"},
                 {Loss::Kind::ring_lost, "narrow the target; some frames may lack their names"}},
       .collect = make_collector<ProfileCollector>};
 }

@@ -1,0 +1,109 @@
+#include "profile/caveats.hpp"
+
+#include <linux/perf_event.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "event/event_spec.hpp"
+
+namespace perfhook::profile::detail {
+namespace {
+
+using perfhook::detail::concat;
+
+uint64_t percent_of(uint64_t part, uint64_t whole) { return part / (whole / 100 + 1); }
+
+// The first functions of the kernel's interrupt handlers, and those that run softirqs after one.
+bool begins_interrupt_work(const Frame& frame) {
+  const auto names = {"__common_interrupt", "gic_handle_irq", "handle_irq_event",
+                      "hrtimer_interrupt",  "irq_exit",       "irq_exit_rcu",
+                      "__irq_exit_rcu"};
+  return frame.kernel && (frame.name.starts_with("__sysvec_") ||
+                          std::find(names.begin(), names.end(), frame.name) != names.end());
+}
+
+}  // namespace
+
+std::optional<std::string> describe_missing_weight(const Event& event, const SampleTotals& totals) {
+  const uint64_t counted = totals.counted.value_or(0);
+  if (totals.throttles > 0) {
+    // Any other event's count stands still while it is throttled, so its true total is unknown.
+    const bool knows_share = event.is_clock() && totals.weight < counted;
+    return concat("The kernel throttled ", quote(event.name()),
+                  " for overflowing too often, so the samples stand for ",
+                  knows_share ? concat("only ", percent_of(totals.weight, counted), "% of the time")
+                              : "only part of it",
+                  ". Sample less often, or raise the sysctl kernel.perf_event_max_sample_rate.");
+  }
+  // Each task of a process has an event of its own, whose last period ends without a sample.
+  constexpr uint64_t periods_worth_a_word = 50;
+  if (totals.samples == 0 || totals.weight >= counted / 4 * 3 ||
+      counted - totals.weight < periods_worth_a_word * (totals.weight / totals.samples)) {
+    return std::nullopt;
+  }
+  return concat("The samples stand for only ", percent_of(totals.weight, counted),
+                "% of the target's ", quote(event.name()),
+                ". Tasks that end within one period are never sampled, nor is a program's work on "
+                "BPF maps. For brief tasks, sample more often or aim at a cgroup.");
+}
+
+std::optional<std::string> describe_skid(const Event& event, bool shows_lines) {
+  const auto& spec = perfhook::detail::EventSpec::of(event);
+  if (!event.needs_hardware_pmu() || spec.modifiers.precise_ip > 0 ||
+      spec.modifiers.best_precision) {
+    return std::nullopt;
+  }
+  // Cycles pass at every instruction, so a few instructions' delay hardly moves a function's share.
+  const bool is_cycles =
+      event.kind() == EventKind::hardware &&
+      (spec.encodings.front().config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
+  if (is_cycles && !shows_lines) return std::nullopt;
+  return concat("A sample of ", quote(event.name()),
+                " is taken some instructions after its cause, so it may show a later line or "
+                "function. The modifier P asks for as little delay as the CPU can give.");
+}
+
+std::optional<std::string> describe_interrupt_share(const Profile& profile) {
+  constexpr uint64_t samples_worth_a_word = 10;
+  Stack all;
+  Stack interrupts;
+  std::vector<bool> begins_work;
+  begins_work.reserve(profile.frames.size());
+  for (const Frame& frame : profile.frames) begins_work.push_back(begins_interrupt_work(frame));
+  for (const Stack& stack : profile.stacks) {
+    all.weight += stack.weight;
+    if (std::none_of(stack.frames.begin(), stack.frames.end(),
+                     [&](uint32_t frame) { return begins_work[frame]; })) {
+      continue;
+    }
+    interrupts.samples += stack.samples;
+    interrupts.weight += stack.weight;
+  }
+  if (interrupts.samples < samples_worth_a_word || interrupts.weight <= all.weight / 20) {
+    return std::nullopt;
+  }
+  const auto share = static_cast<double>(interrupts.weight) / static_cast<double>(all.weight);
+  return concat(static_cast<int>(share * 100),
+                "% of the profile is work in interrupts. It is shown below the code that was "
+                "interrupted, which need not have caused it.");
+}
+
+std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
+  const std::string start =
+      concat("No samples: in ", target.to_string(), ", ", quote(event.name()));
+  if (event.is_clock()) {
+    constexpr uint64_t second = 1'000'000'000;
+    const uint64_t period = rate.is_frequency() ? second / rate.value() : rate.value();
+    return concat(start, " never completed a period of ", period / 1000,
+                  " microseconds. The target was asleep or too brief; sample more often or for "
+                  "longer.");
+  }
+  if (rate.is_frequency() || rate.value() == 1) {
+    return start + " did not occur. The target may have been asleep or too brief.";
+  }
+  return concat(start, " never completed a period of ", rate.value(),
+                "; give a shorter one, or sample for longer.");
+}
+
+}  // namespace perfhook::profile::detail

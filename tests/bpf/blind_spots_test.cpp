@@ -21,7 +21,8 @@ using perfhook::detail::join;
 #if defined(__x86_64__)
 // It prints an empty line, waits for its input, calls getppid and exits.
 std::string write_32_bit_program(const ScratchFolder& folder) {
-  constexpr std::array<uint8_t, 34> code{
+  using Code = std::array<uint8_t, 34>;
+  constexpr Code code{
       0x6a, 0x0a, 0x89, 0xe1, 0x31, 0xd2, 0x42,        // push '\n'; ecx = esp; edx = 1
       0x6a, 0x04, 0x58, 0x89, 0xd3, 0xcd, 0x80,        // write(1, ecx, edx)
       0x6a, 0x03, 0x58, 0x31, 0xdb, 0xcd, 0x80,        // read(0, ecx, edx)
@@ -32,7 +33,7 @@ std::string write_32_bit_program(const ScratchFolder& folder) {
   struct {
     Elf32_Ehdr header;
     Elf32_Phdr segment;
-    std::array<uint8_t, code.size()> text;
+    Code text;
   } const file{{.e_ident = {ELFMAG0, 'E', 'L', 'F', ELFCLASS32, ELFDATA2LSB, EV_CURRENT},
                 .e_type = ET_EXEC,
                 .e_machine = EM_386,

@@ -154,7 +154,7 @@ TEST(Deployment, ACollectorThatFailsComesBackWithItsTotals) {
   const serve::Deployment deployment{{hits}};
   const auto fail_once = [&] {
     fails = true;
-    const std::string page = deployment.metrics_page();
+    std::string page = deployment.metrics_page();
     fails = false;
     return page;
   };

@@ -94,8 +94,10 @@ struct Terminal {
 TEST(Ending, AfterCtrlCTheCommandHasItsOwnTime) {
   const ScratchFolder folder;
   const Terminal terminal;
-  const std::string script = concat("trap 'echo saving; until [ -e ", folder / "saved",
-                                    " ]; do sleep 0.05; done; exit 5' INT; echo up; read x");
+  // dash can sleep through a signal that comes just before a 'read', so the script polls.
+  const std::string script =
+      concat("trap 'echo saving; until [ -e ", folder / "saved",
+             " ]; do sleep 0.05; done; exit 5' INT; echo up; while :; do sleep 0.05; done");
   Process perfhook{terminal.session() +
                    call_counter({"-o", folder / "report", "--", "sh", "-c", script})};
   perfhook.read_line();
@@ -117,8 +119,7 @@ TEST(Ending, ASecondCtrlCKillsTheCommandAndItsDescendants) {
   perfhook.read_line();
   terminal.press_ctrl_c();
   EXPECT_EQ(calls_reported(perfhook.read_line()), 70U);
-  // Until the report's write has returned, a second signal reaches only the command itself.
-  usleep(200'000);
+  perfhook.await_error_text("a second Ctrl-C kills it");
   terminal.press_ctrl_c();
   EXPECT_EQ(perfhook.finish().status, 128 + SIGINT);
 }

@@ -141,6 +141,7 @@ void Sampling::attach_to_event(const bpf::Object& object, const ProfilerOptions&
   }
   for (size_t i = 0; i < options.with.size(); ++i) hook.member(options.with[i], concat("with_", i));
   attachments_.push_back(hook.attach(object));
+  perfhook::detail::Access::impl(attachments_.back())->tells_of_throttling = true;
 }
 
 // A tracepoint calls its handlers in the order in which they were attached.

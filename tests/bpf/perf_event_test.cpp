@@ -311,6 +311,25 @@ TEST_F(PerfEventLive, CountsThrottling) {
   EXPECT_EQ(throttles_at(20'000'000), 0U);
 }
 
+TEST_F(PerfEventLive, ANoteTellsOfAThrottledClockOnAProcess) {
+  REQUIRE_FEATURE("guest");
+  const test::GuestSetting cap{"/proc/sys/kernel/perf_event_max_sample_rate", "500"};
+  const auto notes_at = [&](uint64_t period_ns) {
+    test::Process target{workload("say ready wait spin 50000000")};
+    target.read_line();
+    const Attachment attached = PerfEvent{}
+                                    .handler("on_first")
+                                    .event(events::cpu_clock())
+                                    .sample_period(period_ns)
+                                    .target(Target::process(target.pid()))
+                                    .attach(object_);
+    target.finish();
+    return testing::PrintToString(attached.notes());
+  };
+  EXPECT_TRUE(test::contains(notes_at(200'000), "throttled"));
+  EXPECT_FALSE(test::contains(notes_at(20'000'000), "throttled"));
+}
+
 TEST_F(PerfEventLive, ResumesAfterItsCpuWentAndCameBackBetweenTwoRefreshes) {
   REQUIRE_FEATURE("guest");
   Attachment attached = on_each_touch().attach(object_);

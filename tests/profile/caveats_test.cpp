@@ -17,7 +17,7 @@ namespace {
 
 TEST(ProfileCaveatsLive, AThrottledCommandSaysSoAndCountsThePauses) {
   REQUIRE_FEATURE("guest");
-  const test::Arguments work = test::workload("spin 100000000");
+  const test::Arguments work = test::workload("spin 30000000");
   const ProfilerOptions often{.event = events::cpu_clock(), .rate = Rate::period(500'000)};
   {
     const test::GuestSetting cap{"/proc/sys/kernel/perf_event_max_sample_rate", "250"};

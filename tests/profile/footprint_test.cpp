@@ -48,7 +48,7 @@ Profile profile_and_unmount(const test::ScratchFolder& disk, const test::Argumen
   return profiler.drain();
 }
 
-TEST(ProfileFootprintLive, AProgramsDiskCanBeUnmountedAndItsNamesAndLinesSurvive) {
+TEST(ProfileFootprint, AProgramsDiskCanBeUnmountedAndItsNamesAndLinesSurvive) {
   const test::ScratchFolder disk;
   test::in_child([&] {
     test::enter_private_mounts();
@@ -100,12 +100,12 @@ void expect_names_of_deleted_program(size_t padding, bool reads_while_it_lives) 
   EXPECT_EQ(total_in(profiler.drain(), "main;").samples, 7U);
 }
 
-TEST(ProfileFootprintLive, ADeletedProgramIsNotHeldOpenAndKeepsItsNames) {
+TEST(ProfileFootprint, ADeletedProgramIsNotHeldOpenAndKeepsItsNames) {
   expect_names_of_deleted_program(0, false);
   expect_names_of_deleted_program(8 << 20, true);
 }
 
-TEST(ProfileFootprintLive, AProcessThatKeepsStartingThreadsStopsWakingTheReader) {
+TEST(ProfileFootprint, AProcessThatKeepsStartingThreadsStopsWakingTheReader) {
   test::Process target{
       test::workload("repeat 2 [ say ready wait repeat 40 [ thread [ ] join ] ] say started wait "
                      "fork [ exec [ getppid 7 ] ]")};

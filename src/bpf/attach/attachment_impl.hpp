@@ -38,6 +38,8 @@ struct Attachment::Impl {
   /// Set by an owner that takes other tasks' work out of a gated group's counts, so that notes()
   /// does not warn of it.
   bool discounts_other_tasks = false;
+  /// Set by an owner whose handler counts throttling, and which tells of it in its own words.
+  bool tells_of_throttling = false;
 };
 
 }  // namespace perfhook::bpf

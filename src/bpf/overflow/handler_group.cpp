@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "sys/file.hpp"
+
 namespace perfhook::bpf::detail {
 
 perfhook::detail::EventSet& HandlerGroup::open_set() {
@@ -102,6 +104,20 @@ std::vector<int> HandlerGroup::fds(Ticket part) const {
   std::vector<int> fds;
   for (const auto& slot : set_->slots()) fds.push_back(slot.fd(position_of(part)));
   return fds;
+}
+
+// A clock's count stands still while it is throttled, but the time for which it has run does not.
+bool HandlerGroup::has_throttled_clock(Ticket part) {
+  const perfhook::detail::EventRequest& request = part->requests.front();
+  if (!set_ || !request.event.is_clock() || !request.rate) return false;
+  // Frequent task switches part the two as well, so the rate must be one that can be throttled.
+  const uint64_t asked = request.rate->value();
+  const uint64_t hertz = request.rate->is_frequency() ? asked : 1'000'000'000 / asked;
+  const auto cap = sys::read_number("/proc/sys/kernel/perf_event_max_sample_rate");
+  if (!cap || hertz < static_cast<uint64_t>(*cap) / 10) return false;
+  perfhook::detail::Reading total;
+  for (const auto& [slot, readings] : set_->read()) total += readings.at(position_of(part));
+  return total.value < total.running / 10 * 9;
 }
 
 std::optional<uint64_t> HandlerGroup::cpu_gaps() const {

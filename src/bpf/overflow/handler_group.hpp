@@ -37,6 +37,9 @@ class HandlerGroup {
   [[nodiscard]] const std::shared_ptr<const Scope>& scope() const noexcept { return scope_; }
   /// The fds of that part's first event.
   [[nodiscard]] std::vector<int> fds(Ticket part) const;
+  /// Whether that part's first event is a clock that has lost over a tenth of its time to
+  /// throttling.
+  [[nodiscard]] bool has_throttled_clock(Ticket part);
   [[nodiscard]] std::optional<uint64_t> cpu_gaps() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 

@@ -53,7 +53,18 @@ class OverflowAttachment final : public Attachment::Impl {
         .add(Loss::Kind::cpu_gaps, group_->cpu_gaps());
   }
   [[nodiscard]] std::vector<std::string> notes() const override {
-    if (!gate_) return group_->notes();
+    if (!gate_) {
+      std::vector<std::string> all = group_->notes();
+      const bool has_no_rings = !throttles_->loss().is_exact(Loss::Kind::throttled);
+      if (has_no_rings && !tells_of_throttling && group_->has_throttled_clock(part_)) {
+        all.emplace_back(
+            "The kernel throttled the handler's clock for overflowing too often, so the handler "
+            "ran "
+            "less often than asked. Give a longer period, or raise the sysctl "
+            "kernel.perf_event_max_sample_rate.");
+      }
+      return all;
+    }
     std::vector<std::string> all = gate_->notes();
     if (!discounts_other_tasks) {
       all.push_back("The events count on each CPU, not on each thread. The handler runs only in " +

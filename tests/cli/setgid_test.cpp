@@ -45,9 +45,9 @@ TEST(SetgidLive, ItsCgroupGivesTheNumberAsTheNoteSays) {
 
 TEST(SetgidLive, ADaemonIsCountedToItsEndWithItsNames) {
   const SetgidWorkload guarded;
-  const Value report =
-      report_of(run(tool({"count", "syscall:getppid", "--by", "stack", "--format", "json", "--"}) +
-                    guarded("sleep 200 orphan [ name other orphan [ sleep 300 getppid 7 sleep 300 ] ]")));
+  const Value report = report_of(
+      run(tool({"count", "syscall:getppid", "--by", "stack", "--format", "json", "--"}) +
+          guarded("sleep 200 orphan [ name other orphan [ sleep 300 getppid 7 sleep 300 ] ]")));
   const Value::List rows = rows_of(report, "count");
   ASSERT_EQ(rows.size(), 1U);
   EXPECT_EQ(rows[0].at("value"), 7);

@@ -36,6 +36,17 @@ TEST(CommandLine, TakesOptionsInAnyOrderAndLeavesTheCommandAlone) {
   EXPECT_EQ(line.launched(), (Arguments{"make", "--help", "--", ""}));
 }
 
+TEST(CommandLine, TakesEverySpellingOfAValue) {
+  const CommandLine line = parse_demo({"-ea", "-e", "-b", "--event", "--delta", "--event=c=d",
+                                       "--event=", "e", "-e=f", "-aeg", "-", "--all=true"});
+  EXPECT_EQ(line.all("event"), (Arguments{"a", "-b", "--delta", "c=d", "e", "=f", "g"}));
+  EXPECT_EQ(line.text("HOOK"), "-");
+  EXPECT_TRUE(line.has("all"));
+  EXPECT_FALSE(line.has("delta"));
+  EXPECT_ERROR(parse_demo({"h", "--del"}), invalid_argument, "no option '--del'");
+  EXPECT_ERROR(parse_demo({"h", "-az"}), invalid_argument, "no option '-z'");
+}
+
 TEST(CommandLine, ResolvesEachTarget) {
   const Target launched = Target::process(9).from_exec();
   EXPECT_EQ(parse_demo({"h"}).target(), Target::system());

@@ -1,5 +1,3 @@
-find_package(CLI11 CONFIG REQUIRED)
-
 # Everything but main(), for the tool, its tests and the exporter. It measures through public
 # headers only. Of src/ it may use the files that tests/package/CMakeLists.txt lists.
 perfhook_sources(sources .)
@@ -7,7 +5,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(perfhook_cli STATIC ${sources})
 perfhook_set_defaults(perfhook_cli)
 target_include_directories(perfhook_cli PUBLIC . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(perfhook_cli PUBLIC perfhook::profile PRIVATE CLI11::CLI11)
+target_link_libraries(perfhook_cli PUBLIC perfhook::profile)
 set_source_files_properties(frame/help.cpp PROPERTIES
   COMPILE_DEFINITIONS PERFHOOK_VERSION="${PROJECT_VERSION}")
 

@@ -3,9 +3,10 @@
 #include <perfhook/error.hpp>
 
 #include <algorithm>
+#include <deque>
 #include <stdexcept>
+#include <utility>
 
-#include "frame/option_scan.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -27,6 +28,51 @@ std::vector<Option> every_option(const CommandSpec& command) {
     options.insert(options.end(), group.options.begin(), group.options.end());
   }
   return options;
+}
+
+struct ScannedWords {
+  std::vector<std::vector<std::string>> values;  ///< For each option, in the order given.
+  std::vector<std::string> rest;                 ///< Positionals and unknown options.
+};
+
+// Sorts words among options, and checks only that each value is there. getopt_long() would take
+// abbreviations, which a later option could make ambiguous, and it is not safe in threads.
+ScannedWords scan_options(std::span<const Option> options, std::span<const std::string> words) {
+  ScannedWords scanned{.values = std::vector<std::vector<std::string>>(options.size())};
+  std::deque<std::string> unread(words.begin(), words.end());
+  const auto next_word = [&] {
+    std::string word = std::move(unread.front());
+    unread.pop_front();
+    return word;
+  };
+  while (!unread.empty()) {
+    const std::string word = next_word();
+    const bool is_long = word.starts_with("--");
+    const std::string name = word.substr(0, is_long ? word.find('=') : 2);
+    const auto option = std::find_if(options.begin(), options.end(), [&](const Option& known) {
+      return name == dashed(known.name) ||
+             (known.letter != 0 && name == std::string{'-', known.letter});
+    });
+    if (option == options.end()) {
+      scanned.rest.push_back(word);
+      continue;
+    }
+    std::string value = word.substr(std::min(name.size() + (is_long ? 1 : 0), word.size()));
+    if (option->value_name.empty()) {
+      // More letters may follow a flag's, as in -ad.
+      if (!is_long && !value.empty()) unread.push_front('-' + std::exchange(value, {}));
+      if (value.empty()) value = "true";
+    } else if (value.empty()) {
+      if (unread.empty()) {
+        throw usage_error(
+            dashed(option->name) + " needs a value: " + std::string(option->value_name),
+            "--help shows what each option takes");
+      }
+      value = next_word();
+    }
+    scanned.values[option - options.begin()].push_back(std::move(value));
+  }
+  return scanned;
 }
 
 void refuse_unknown_options(const CommandSpec& command, const std::vector<std::string>& rest) {
@@ -54,7 +100,6 @@ void check_values(const CommandSpec& command, const Option& option,
   }
   const std::vector<std::string> choices(option.choices.begin(), option.choices.end());
   for (const std::string& value : values) {
-    // CLI11 records a bare flag as "true", and accepts --flag=anything.
     if (is_flag && value != "true") {
       throw usage_error(name + " takes no value", "give it alone, or leave it out");
     }

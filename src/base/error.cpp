@@ -3,11 +3,10 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/errnos.hpp"
+
 namespace perfhook {
 namespace {
-
-// The kernel's own "not supported", which leaks out of bpf(2) and has no name in libc.
-constexpr int kernel_enotsupp = 524;
 
 int closest_errno(ErrorKind kind) {
   switch (kind) {
@@ -36,18 +35,56 @@ std::string errno_suffix(int errnum) {
 }  // namespace
 
 // Shared, so that copying an exception cannot throw.
-struct Error::Text {
+struct Error::Impl {
   std::string message;
   std::string hint;
+  int errnum = 0;
+  size_t context_size = 0;
+  Subject subject;
 };
 
 Error::Error(ErrorKind kind, const std::string& message, std::string hint, int errnum)
     : std::system_error(errnum != 0 ? errnum : closest_errno(kind), std::generic_category()),
       kind_(kind),
-      text_(std::make_shared<Text>(Text{message + errno_suffix(errnum), std::move(hint)})) {}
+      impl_(std::make_shared<Impl>(Impl{message + errno_suffix(errnum), std::move(hint), errnum})) {
+}
 
-const std::string& Error::hint() const noexcept { return text_->hint; }
+// Copies share an Impl, so each change is made to a new one.
+template <class Change>
+Error& Error::change(const Change& apply) {
+  auto changed = std::make_shared<Impl>(*impl_);
+  apply(*changed);
+  impl_ = std::move(changed);
+  return *this;
+}
 
-const char* Error::what() const noexcept { return text_->message.c_str(); }
+int Error::errnum() const noexcept { return impl_->errnum; }
+
+const std::string& Error::hint() const noexcept { return impl_->hint; }
+
+const Error::Subject& Error::subject() const noexcept { return impl_->subject; }
+
+const char* Error::what() const noexcept { return impl_->message.c_str(); }
+
+std::string_view Error::reason() const noexcept { return what() + impl_->context_size; }
+
+Error& Error::add_context(std::string_view context) {
+  return change([&](Impl& impl) {
+    impl.message.insert(0, context);
+    impl.context_size += context.size();
+  });
+}
+
+Error& Error::add_detail(std::string_view detail) {
+  return change([&](Impl& impl) { impl.message += detail; });
+}
+
+Error& Error::set_hint(std::string hint) {
+  return change([&](Impl& impl) { impl.hint = std::move(hint); });
+}
+
+Error& Error::set_subject(Subject subject) {
+  return change([&](Impl& impl) { impl.subject = std::move(subject); });
+}
 
 }  // namespace perfhook

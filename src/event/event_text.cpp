@@ -1,17 +1,17 @@
 #include "event/event_text.hpp"
 
-#include <array>
-
 #include "base/text.hpp"
 
 namespace perfhook::detail {
 
 Error EventText::error(std::string_view part, const std::string& problem, std::string hint,
                        ErrorKind kind) const {
-  if (part == whole_) return {kind, problem, std::move(hint)};
-  return {kind,
-          concat(problem, " at position ", part.data() - whole_.data() + 1, " of ", quote(whole_)),
-          std::move(hint)};
+  return {kind, problem + position_of(part), std::move(hint)};
+}
+
+std::string EventText::position_of(std::string_view part) const {
+  if (part == whole_) return {};
+  return concat(" at position ", part.data() - whole_.data() + 1, " of ", quote(whole_));
 }
 
 uint64_t EventText::number(std::string_view part) const {
@@ -20,12 +20,6 @@ uint64_t EventText::number(std::string_view part) const {
   if (value) return *value;
   throw error(part, quote(part) + " is not a number",
               "write up to 64 bits in decimal, or in hexadecimal after 0x");
-}
-
-std::string hex_text(uint64_t number) {
-  std::array<char, 16> digits{};
-  char* end = std::to_chars(digits.data(), digits.data() + digits.size(), number, 16).ptr;
-  return "0x" + std::string(digits.data(), end);
 }
 
 }  // namespace perfhook::detail

@@ -24,17 +24,18 @@ class EventText {
   auto locate(std::string_view part, const Lookup& lookup) const {
     try {
       return lookup();
-    } catch (const Error& e) {
-      if (e.kind() != ErrorKind::invalid_argument && e.kind() != ErrorKind::not_found) throw;
-      throw error(part, e.what(), e.hint(), e.kind());
+    } catch (Error& e) {
+      if (e.kind() == ErrorKind::invalid_argument || e.kind() == ErrorKind::not_found) {
+        e.add_detail(position_of(part));
+      }
+      throw;
     }
   }
 
  private:
+  [[nodiscard]] std::string position_of(std::string_view part) const;
+
   std::string_view whole_;
 };
-
-/// "0x1f"
-std::string hex_text(uint64_t number);
 
 }  // namespace perfhook::detail

@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "event/encode.hpp"
-#include "event/event_text.hpp"
 
 namespace perfhook::events {
 namespace {
@@ -54,14 +53,14 @@ Event cache(Cache which, CacheOperation operation, CacheResult result) {
   return on_this_machine(event, event.name);
 }
 
-Event raw(uint64_t config) { return generic_by_name("r" + detail::hex_text(config).substr(2)); }
+Event raw(uint64_t config) { return generic_by_name("r" + detail::hex(config).substr(2)); }
 
 Event breakpoint(uint64_t address, Access access, std::optional<uint64_t> length) {
   constexpr std::array<std::string_view, 4> access_letters{"r", "w", "rw", "x"};
   return with_name(
       detail::encode_breakpoint(address, access, length),
-      detail::concat("mem:", detail::hex_text(address), length ? detail::concat('/', *length) : "",
-                     ':', access_letters.at(static_cast<size_t>(access))));
+      detail::concat("mem:", detail::hex(address), length ? detail::concat('/', *length) : "", ':',
+                     access_letters.at(static_cast<size_t>(access))));
 }
 
 Event tracepoint(std::string_view category, std::string_view name) {

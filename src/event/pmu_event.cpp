@@ -149,7 +149,7 @@ class TermEncoder {
     const int width = std::popcount(bits->mask);
     if (width < 64 && value >> width != 0) {
       throw text.error(*term.value, concat(*term.value, " does not fit in ", quote(term.key)),
-                       "its largest value is " + hex_text((uint64_t{1} << width) - 1));
+                       "its largest value is " + hex((uint64_t{1} << width) - 1));
     }
     uint64_t& word = spec_.encodings[0].*bits->word;
     word &= ~bits->mask;

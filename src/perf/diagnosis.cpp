@@ -86,7 +86,7 @@ class OpenDiagnosis {
   }
 
   [[nodiscard]] Error because(ErrorKind kind, const std::string& reason, std::string hint) const {
-    return {kind, attempt() + ": " + reason, std::move(hint), failure_.errnum};
+    return Error{kind, reason, std::move(hint), failure_.errnum}.add_context(attempt() + ": ");
   }
 
   [[nodiscard]] Error above_level(const char* forbidden, int level, const char* other_way) const {

@@ -66,7 +66,7 @@ std::vector<OpenSlot> open_slots(const GroupRecipe& recipe, const std::vector<Sl
       if (auto opened = OpenSlot::open(recipe, slot)) slots.push_back(std::move(*opened));
     }
   } catch (const Error& error) {
-    if (error.code().value() != EMFILE) throw;
+    if (error.errnum() != EMFILE) throw;
     throw too_few_descriptors(recipe, wanted.size());
   }
   return slots;

@@ -60,8 +60,8 @@ std::string usual_fix(int errnum) {
 Error failure(int errnum, const std::string& attempt, std::string hint) {
   std::string reason = std::generic_category().message(errnum);
   reason[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(reason[0])));
-  return {kind_of(errnum), attempt + ": " + reason,
-          hint.empty() ? usual_fix(errnum) : std::move(hint), errnum};
+  return Error{kind_of(errnum), reason, hint.empty() ? usual_fix(errnum) : std::move(hint), errnum}
+      .add_context(attempt + ": ");
 }
 
 bool is_shortage(int errnum) noexcept {

@@ -1,6 +1,7 @@
 #include "sys/fd.hpp"
 
 #include <fcntl.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -39,6 +40,15 @@ Mapping Mapping::private_view(int fd, size_t size) noexcept {
 
 Mapping::~Mapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+std::vector<Fd> reserve_descriptors(size_t count, const std::string& attempt) {
+  std::vector<Fd> spares(count);
+  for (Fd& spare : spares) {
+    spare = Fd{::eventfd(0, EFD_CLOEXEC)};
+    if (!spare && errno == EMFILE) throw failure(errno, attempt);
+  }
+  return spares;
 }
 
 size_t page_size() noexcept { return static_cast<size_t>(::sysconf(_SC_PAGESIZE)); }

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
 namespace perfhook::sys {
 
@@ -53,6 +55,10 @@ class Mapping {
  private:
   std::span<std::byte> bytes_;
 };
+
+/// Holds so many descriptors back, for a later step that must not run out of them. If the limit has
+/// no room for them, throws the failure of `attempt`.
+std::vector<Fd> reserve_descriptors(size_t count, const std::string& attempt);
 
 size_t page_size() noexcept;
 

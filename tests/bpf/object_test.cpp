@@ -115,6 +115,28 @@ TEST(ObjectLive, VerifierRefusalIsTwoLinesWithTheSourceLine) {
   EXPECT_EQ(refusal_of("futuristic").kind(), ErrorKind::not_supported);
 }
 
+TEST(Object, ARefusalKeepsItsTypeAndSubjectWhenItIsGivenContext) {
+  const VerifierError original = refusal_of("unchecked");
+  try {
+    try {
+      throw VerifierError(original);
+    } catch (Error& error) {
+      error.add_context("first, ").add_context("step 2: ").add_detail("!").set_hint("try again");
+      throw;
+    }
+  } catch (const VerifierError& error) {
+    EXPECT_EQ(error.what(), "step 2: first, " + std::string(original.what()) + "!");
+    EXPECT_EQ(error.reason(), std::string(original.what()) + "!");
+    EXPECT_EQ(error.hint(), "try again");
+    EXPECT_EQ(error.subject().kind, Error::Subject::Kind::handler);
+    EXPECT_EQ(error.subject().name, "unchecked");
+    EXPECT_EQ(error.errnum(), 0);
+  }
+  Error missing{ErrorKind::failed, "gone", "look", ENOENT};
+  EXPECT_EQ(missing.add_context("file: ").errnum(), ENOENT);
+  EXPECT_STREQ(missing.what(), "file: gone (ENOENT)");
+}
+
 TEST(Object, LibbpfStaysSilentAndTheProgramKeepsItsOwnCallback) {
   static int messages = 0;
   messages = 0;

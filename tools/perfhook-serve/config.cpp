@@ -132,8 +132,9 @@ Names read_args(const Setting& setting, const Names& commands) {
   }
   try {
     static_cast<void>(parse_served_line(args).target());
-  } catch (const Error& error) {
-    refuse_config(setting.place(), error.what(), error.hint());
+  } catch (Error& error) {
+    error.add_context(setting.place() + ": ");
+    throw;
   }
   return args;
 }

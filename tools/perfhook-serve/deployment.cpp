@@ -29,7 +29,7 @@ std::vector<Error> Deployment::obstacles() const {
   for (const auto& collector : collectors) {
     if (const std::optional<Error>& obstacle = collector->obstacle();
         obstacle && collector->state() != ServedCollector::State::up) {
-      errors.push_back(cli::with_enough_descriptors(*obstacle, lines));
+      cli::advise_on_descriptors(errors.emplace_back(*obstacle), lines);
     }
   }
   return errors;

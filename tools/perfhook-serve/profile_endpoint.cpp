@@ -17,11 +17,11 @@ void check_profile(const ProfileConfig& config) {
   try {
     target_exists.emplace(line.target());
     line.command().collect(line, line.target());
-  } catch (const Error& error) {
+  } catch (Error& error) {
     // What this host lacks for now is told to each request instead.
-    if (is_config_mistake(error, target_exists.has_value())) {
-      throw Error(error.kind(), std::string("profile: ") + error.what(), error.hint());
-    }
+    if (!is_config_mistake(error, target_exists.has_value())) return;
+    error.add_context("profile: ");
+    throw;
   }
 }
 

@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "frame/console.hpp"
 #include "frame/descriptors.hpp"
-#include "frame/rewording.hpp"
 #include "sys/failure.hpp"
 
 namespace perfhook::serve {
@@ -15,8 +14,8 @@ using namespace std::chrono_literals;
 
 constexpr cli::Clock::duration longest_pause = 30s;
 
-Error about_collector(const std::string& name, const Error& error) {
-  return cli::reworded(error, "collector " + quote(name) + ": ", error.hint());
+Error about_collector(const std::string& name, Error error) {
+  return error.add_context("collector " + quote(name) + ": ");
 }
 
 // A read that ran short halfway would lose what it had already taken from the kernel.
@@ -43,7 +42,7 @@ ServedCollector::ServedCollector(CollectorConfig config, Maker make)
     last_complaint_ = error.what();
     if (error.kind() == ErrorKind::not_found && line_.has("cgroup")) {
       state_ = State::awaiting_cgroup;
-    } else if (watch_ && sys::is_shortage(error.code().value())) {
+    } else if (watch_ && sys::is_shortage(error.errnum())) {
       state_ = State::failed;
     }
     for (const cli::LossEntry& entry : cli::loss_entries()) loss_.add(entry.kind, std::nullopt);
@@ -121,7 +120,7 @@ void ServedCollector::attempt(const std::function<void()>& step) {
     step();
   } catch (const Error& error) {
     complain(error);
-    if (sys::is_shortage(error.code().value())) {
+    if (sys::is_shortage(error.errnum())) {
       state_ = State::starved;
       return;
     }

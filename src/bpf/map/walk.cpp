@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <unordered_set>
 
+#include "base/errnos.hpp"
 #include "base/text.hpp"
 #include "bpf/map/map_state.hpp"
 
@@ -19,7 +20,6 @@ uint32_t entries_per_batch(const RawMap& map) {
 }
 
 bool means_no_batch_lookup(int errnum) {
-  constexpr int kernel_enotsupp = 524;
   return errnum == kernel_enotsupp || errnum == EOPNOTSUPP || errnum == EINVAL;
 }
 

@@ -144,9 +144,10 @@ LayoutPtr find_type(const bpf_object* object, std::string_view name) {
     if (name == own_name || name == concat(keyword, own_name)) return read_layout(types, id);
     if (btf_is_composite(type)) present.emplace_back(own_name);
   }
-  const Error unknown = no_such_part("type", name, std::move(present));
-  throw Error(unknown.kind(), unknown.what(),
-              unknown.hint() + "; a type is recorded only if a map or a global variable uses it");
+  Error unknown = no_such_part("type", name, std::move(present));
+  unknown.set_hint(unknown.hint() +
+                   "; a type is recorded only if a map or a global variable uses it");
+  throw Error(unknown);
 }
 
 Error no_such_part(std::string_view noun, std::string_view name, std::vector<std::string> present) {

@@ -1,12 +1,10 @@
 #include "bpf/object/load_failure.hpp"
 
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 #include <unistd.h>
 #include <perfhook/bpf/verifier_error.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -108,7 +106,8 @@ std::string fix_for_refusal(std::string_view reason) {
              "\n  at: ",
              refusal.source.empty() ? "no source line is known" : escaped_line(refusal.source));
   throw VerifierError(
-      {is_lacking ? ErrorKind::not_supported : ErrorKind::invalid_argument, message, hint},
+      Error{is_lacking ? ErrorKind::not_supported : ErrorKind::invalid_argument, message, hint}
+          .set_subject({Error::Subject::Kind::handler, std::string(handler)}),
       std::string(log));
 }
 
@@ -122,19 +121,51 @@ Error load_not_permitted(int errnum, const std::string& attempt, const sys::Priv
 }
 
 // Where libbpf drops the errno, this shows the likeliest cause.
-bool descriptors_are_nearly_gone() {
-  std::array<sys::Fd, 16> trials;
-  for (sys::Fd& trial : trials) {
-    trial = sys::Fd{::open("/", O_PATH | O_CLOEXEC)};
-    if (!trial) return errno == EMFILE;
+void throw_if_descriptors_are_nearly_gone(const std::string& attempt) {
+  sys::reserve_descriptors(16, attempt);
+}
+
+// libbpf starts a warning with "prog 'NAME': " or "map 'NAME': ".
+Error::Subject subject_of(std::string_view reason) {
+  using Kind = Error::Subject::Kind;
+  for (const auto& [kind, start] : {std::pair{Kind::handler, "prog '"}, {Kind::map, "map '"}}) {
+    const std::string_view name = text_between(reason, start, "'");
+    if (!name.empty()) return {kind, std::string(name)};
   }
-  return false;
+  return {};
+}
+
+Error explain_libbpf_reason(int errnum, const std::string& attempt, const std::string& reason) {
+  const std::string message = concat(attempt, ": ", reason);
+  if (auto unread = explain_unread_kernel_types(attempt, reason)) return *unread;
+  if (errnum == ENOMEM || errnum == E2BIG) {
+    return {ErrorKind::limit_reached, message, "make the maps or their entries smaller", errnum};
+  }
+  if (mentions_any(reason, {"missing BPF prog type"})) {
+    return {ErrorKind::invalid_argument, message,
+            "give it a section such as SEC(\"perf_event\"), or leave the handler out"};
+  }
+  if (errnum == EINVAL && mentions_any(reason, {"relo #"})) {
+    return {ErrorKind::invalid_argument, message,
+            "a relocation is damaged, or fits several kernel types; compile the object again"};
+  }
+  if (mentions_any(reason, {"kernel BTF", "vmlinux", "not found in kernel"})) {
+    return {ErrorKind::not_supported, message,
+            "it needs a kernel that describes this in /sys/kernel/btf/vmlinux", errnum};
+  }
+  if (errnum == ENOSYS) {
+    return {ErrorKind::not_supported, attempt + ": this kernel has no bpf() call",
+            "use a kernel built with CONFIG_BPF_SYSCALL, or allow bpf() in the sandbox", errnum};
+  }
+  return {ErrorKind::failed, message,
+          "check that definition, and that this kernel has its type; 'bpftool feature' lists them",
+          errnum};
 }
 
 }  // namespace
 
 Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) {
-  if (descriptors_are_nearly_gone()) return sys::failure(EMFILE, attempt);
+  throw_if_descriptors_are_nearly_gone(attempt);
   return {ErrorKind::failed,
           concat(attempt, ": libbpf's trial of ", feature, " failed, and it tries only once"),
           "start this program again; it may have been short of memory or descriptors, or refused "
@@ -144,9 +175,8 @@ Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) 
 // libbpf drops the errno.
 std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
                                                  std::string_view reason) {
-  if (mentions_any(reason, {"failed to parse target BTF", "failed to find valid kernel BTF"}) &&
-      descriptors_are_nearly_gone()) {
-    return sys::failure(EMFILE, attempt);
+  if (mentions_any(reason, {"failed to parse target BTF", "failed to find valid kernel BTF"})) {
+    throw_if_descriptors_are_nearly_gone(attempt);
   }
   if (mentions_any(reason, {"failed to parse target BTF"})) {
     return Error{
@@ -199,33 +229,7 @@ void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& lo
   }
 
   const std::string reason = log.reason(std::generic_category().message(errnum));
-  const std::string message = concat(attempt, ": ", reason);
-  if (auto unread = explain_unread_kernel_types(attempt, reason)) throw Error(*unread);
-  if (errnum == ENOMEM || errnum == E2BIG) {
-    throw Error(ErrorKind::limit_reached, message, "make the maps or their entries smaller",
-                errnum);
-  }
-  if (mentions_any(reason, {"missing BPF prog type"})) {
-    throw Error(ErrorKind::invalid_argument, message,
-                "give it a section such as SEC(\"perf_event\"), or leave the handler out");
-  }
-  if (errnum == EINVAL && mentions_any(reason, {"relo #"})) {
-    throw Error(ErrorKind::invalid_argument, message,
-                "a relocation is damaged, or fits several kernel types; compile the object again");
-  }
-  if (mentions_any(reason, {"kernel BTF", "vmlinux", "not found in kernel"})) {
-    throw Error(ErrorKind::not_supported, message,
-                "it needs a kernel that describes this in /sys/kernel/btf/vmlinux", errnum);
-  }
-  if (errnum == ENOSYS) {
-    throw Error(ErrorKind::not_supported, attempt + ": this kernel has no bpf() call",
-                "use a kernel built with CONFIG_BPF_SYSCALL, or allow bpf() in the sandbox",
-                errnum);
-  }
-  throw Error(
-      ErrorKind::failed, message,
-      "check that definition, and that this kernel has its type; 'bpftool feature' lists them",
-      errnum);
+  throw Error{explain_libbpf_reason(errnum, attempt, reason).set_subject(subject_of(reason))};
 }
 
 }  // namespace detail

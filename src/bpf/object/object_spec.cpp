@@ -1,10 +1,8 @@
-#include <sys/eventfd.h>
 #include <unistd.h>
 #include <perfhook/bpf/object.hpp>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"
@@ -113,7 +111,8 @@ void complete_map_sizes(const bpf_object* object, const std::string& name) {
     if (info.capacity == 0 && (info.has_entries || info.kind == MapKind::ring_buffer)) {
       throw Error(ErrorKind::invalid_argument,
                   concat("cannot load ", quote(name), ": map ", quote(info.name), " has no size"),
-                  "set its capacity before the load, or give it max_entries");
+                  "set its capacity before the load, or give it max_entries")
+          .set_subject({Error::Subject::Kind::map, info.name});
     }
   }
 }
@@ -123,17 +122,6 @@ void require_decodable_maps(const bpf_object* object) {
   for (const bpf_map* map : detail::maps_of(object)) {
     detail::read_layout(bpf_object__btf(object), bpf_map__btf_key_type_id(map));
     detail::read_layout(bpf_object__btf(object), bpf_map__btf_value_type_id(map));
-  }
-}
-
-// libbpf tries out the kernel's features as it loads, and takes a trial that runs out of
-// descriptors for a feature that is missing, for the rest of the process.
-void require_descriptors_for_load(const bpf_object* object, const std::string& name) {
-  constexpr size_t for_btf_and_trials = 4;
-  std::vector<sys::Fd> spare(detail::maps_of(object).size() + for_btf_and_trials);
-  for (sys::Fd& fd : spare) {
-    fd = sys::Fd{::eventfd(0, EFD_CLOEXEC)};
-    if (!fd && errno == EMFILE) throw sys::failure(errno, "cannot load " + quote(name));
   }
 }
 
@@ -272,7 +260,11 @@ Object ObjectSpec::load() {
   complete_map_sizes(object, spent.name);
   require_memory_for_maps(object, spent.name);
   require_decodable_maps(object);
-  require_descriptors_for_load(object, spent.name);
+  // libbpf tries out the kernel's features as it loads, and takes a trial that runs out of
+  // descriptors for a feature that is missing, for the rest of the process.
+  constexpr size_t for_btf_and_trials = 4;
+  sys::reserve_descriptors(detail::maps_of(object).size() + for_btf_and_trials,
+                           "cannot load " + quote(spent.name));
 
   const size_t mappable = mappable_maps(object);
   const detail::LibbpfLog log;

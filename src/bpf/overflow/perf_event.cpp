@@ -253,7 +253,7 @@ Attachment PerfEvent::attach(const Object& object) const {
     try {
       return attach_to(group);
     } catch (const Error& error) {
-      if (error.code().value() != EMFILE || !is_process || joins) throw;
+      if (error.errnum() != EMFILE || !is_process || joins) throw;
     }
   } else if (joins) {
     throw Error(ErrorKind::not_supported,

@@ -39,7 +39,7 @@ void TableCache::build(StoredTable& entry) {
       return;
     }
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::limit_reached || error.code().value() == EMFILE) {
+    if (error.kind() != ErrorKind::limit_reached || error.errnum() == EMFILE) {
       problem = error.what();
     }
   }

@@ -58,7 +58,7 @@ class OverflowSource final : public SignalSource {
       open();
     } catch (const Error& error) {
       // Linux 5.13 brought remove_on_exec and sigtrap together. Any other cause shows again here.
-      if (error.code().value() != EINVAL && error.code().value() != E2BIG) throw;
+      if (error.errnum() != EINVAL && error.errnum() != E2BIG) throw;
       has_exec_bits_ = false;
       open();
       if (!plan_.synchronous) return;

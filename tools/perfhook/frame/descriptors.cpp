@@ -1,6 +1,5 @@
 #include "frame/descriptors.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <perfhook/event.hpp>
@@ -8,7 +7,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "frame/rewording.hpp"
 #include "sys/failure.hpp"
 #include "sys/tasks.hpp"
 
@@ -63,20 +61,15 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::array<sys::Fd, 8> spare_descriptors() {
-  std::array<sys::Fd, 8> spares;
-  for (sys::Fd& spare : spares) {
-    spare = sys::Fd{fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)};
-    if (!spare && errno == EMFILE) throw sys::failure(errno, "there is no room left to report");
-  }
-  return spares;
+std::vector<sys::Fd> spare_descriptors() {
+  return sys::reserve_descriptors(8, "there is no room left to report");
 }
 
-Error with_enough_descriptors(const Error& error, std::span<const CommandLine> lines) {
-  if (error.code().value() != EMFILE) return error;
+void advise_on_descriptors(Error& error, std::span<const CommandLine> lines) {
+  if (error.errnum() != EMFILE) return;
   uint64_t needed = 0;
   for (const CommandLine& line : lines) needed += descriptors_for(line);
-  return reworded(error, {}, sys::how_to_get_descriptors(needed));
+  error.set_hint(sys::how_to_get_descriptors(needed));
 }
 
 }  // namespace perfhook::cli

@@ -2,8 +2,8 @@
 
 #include <perfhook/error.hpp>
 
-#include <array>
 #include <span>
+#include <vector>
 
 #include "frame/command_line.hpp"
 #include "sys/fd.hpp"
@@ -16,11 +16,11 @@ namespace perfhook::cli {
 void raise_descriptor_limit();
 
 /// As many as upkeep and a report may open. Throws if they cannot be had.
-std::array<sys::Fd, 8> spare_descriptors();
+std::vector<sys::Fd> spare_descriptors();
 
-/// If descriptors ran out, the error with a hint that names a limit at which all of `lines` can run
-/// together. The library knows only the needs of the one step that failed. Call it once that step's
-/// descriptors are closed.
-Error with_enough_descriptors(const Error& error, std::span<const CommandLine> lines);
+/// If descriptors ran out, gives the error a hint that names a limit at which all of `lines` can
+/// run together. The library knows only the needs of the one step that failed. Call it once that
+/// step's descriptors are closed.
+void advise_on_descriptors(Error& error, std::span<const CommandLine> lines);
 
 }  // namespace perfhook::cli

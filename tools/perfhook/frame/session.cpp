@@ -235,8 +235,9 @@ class Session {
 int run_session(const CommandLine& line) {
   try {
     return Session{line}.run();
-  } catch (const Error& error) {
-    throw with_enough_descriptors(error, {&line, 1});
+  } catch (Error& error) {
+    advise_on_descriptors(error, {&line, 1});
+    throw;
   }
 }
 

@@ -28,11 +28,7 @@ EventTrial try_opening(const std::string& name, bool user_only) {
   } catch (const Error& error) {
     const bool is_forbidden = error.kind() == ErrorKind::not_permitted;
     const bool is_refusal = is_forbidden || error.kind() == ErrorKind::not_supported;
-    // The row already says which event "cannot open 'name': " is about.
-    const std::string_view message = error.what();
-    const size_t colon = message.starts_with("cannot ") ? message.find(": ") : std::string::npos;
-    return {is_refusal ? std::optional{false} : std::nullopt, false,
-            std::string(message.substr(colon == std::string::npos ? 0 : colon + 2)),
+    return {is_refusal ? std::optional{false} : std::nullopt, false, std::string(error.reason()),
             is_forbidden ? error.hint() : ""};
   }
 }

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "frame/rewording.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
 
@@ -83,9 +82,10 @@ template <class Step>
 auto for_section_of(const std::string& handler, const Step& step) {
   try {
     return step();
-  } catch (const Error& error) {
-    throw reworded(error, "handler " + quote(handler) + ": ",
-                   error.hint() + " (--skip " + handler + " leaves it out)");
+  } catch (Error& error) {
+    error.add_context("handler " + quote(handler) + ": ")
+        .set_hint(error.hint() + " (--skip " + handler + " leaves it out)");
+    throw;
   }
 }
 

@@ -8,20 +8,17 @@
 namespace perfhook::cli {
 namespace {
 
-// The library's hints name no options. Its messages quote the handler or map at fault.
-std::string option_that_helps(const Error& error, const std::vector<std::string>& handlers,
+// The library's hints name no options.
+std::string option_that_helps(const Error::Subject& subject,
+                              const std::vector<std::string>& handlers,
                               const std::vector<bpf::MapInfo>& maps) {
-  const auto blames = [&](const std::string& words) {
-    return std::string_view(error.what()).find(words) != std::string_view::npos;
-  };
-  for (const std::string& handler : handlers) {
-    if (handlers.size() > 1 &&
-        (blames("handler " + quote(handler)) || blames("prog " + quote(handler)))) {
-      return " (--skip " + handler + " leaves it out)";
-    }
+  using Kind = Error::Subject::Kind;
+  if (subject.kind == Kind::handler && handlers.size() > 1 &&
+      std::find(handlers.begin(), handlers.end(), subject.name) != handlers.end()) {
+    return " (--skip " + subject.name + " leaves it out)";
   }
   for (const bpf::MapInfo& map : maps) {
-    if (map.capacity == 0 && blames("map " + quote(map.name)))
+    if (subject.kind == Kind::map && map.name == subject.name && map.capacity == 0)
       return " (--map-size " + map.name + "=N)";
   }
   return {};
@@ -54,18 +51,16 @@ bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, cons
   const std::vector<bpf::MapInfo> maps = spec.maps();
   try {
     return spec.load();
-  } catch (const Error& error) {
-    if (error.code() == std::errc::too_many_files_open) throw;
-    std::string message = error.what();
-    std::string hint = error.hint() + option_that_helps(error, hooks.handlers(), maps);
+  } catch (Error& error) {
+    error.set_hint(error.hint() + option_that_helps(error.subject(), hooks.handlers(), maps));
     if (const auto* refusal = dynamic_cast<const bpf::VerifierError*>(&error)) {
       if (line.has("verifier-log")) {
-        message += "\n\n" + refusal->log();
+        error.add_detail("\n\n" + refusal->log());
       } else {
-        hint += "; --verifier-log prints the whole log";
+        error.set_hint(error.hint() + "; --verifier-log prints the whole log");
       }
     }
-    throw Error(error.kind(), message, hint);
+    throw;
   }
 }
 

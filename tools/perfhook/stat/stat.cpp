@@ -8,7 +8,6 @@
 #include "commands.hpp"
 #include "frame/collector.hpp"
 #include "frame/descriptors.hpp"
-#include "frame/rewording.hpp"
 #include "ranges.hpp"
 #include "stat/counts_view.hpp"
 #include "stat/ratios.hpp"
@@ -125,15 +124,16 @@ class StatCollector final : public Collector {
       spare_descriptors();
       source_ = count_directly(std::move(plan.groups), target, by_cpu);
       plan_ = std::move(plan);
-    } catch (const Error& shortage) {
-      if (shortage.code().value() != EMFILE || target.kind() != Target::Kind::process) throw;
+    } catch (Error& shortage) {
+      if (shortage.errnum() != EMFILE || target.kind() != Target::Kind::process) throw;
       try {
         credit_tasks(groups, crediting);
       } catch (const Error& error) {
-        if (error.code().value() == EMFILE) throw Error(shortage);
-        throw reworded(shortage,
-                       detail::concat("counting on each CPU failed (", error.what(), "), and "),
-                       shortage.hint());
+        if (error.errnum() != EMFILE) {
+          shortage.add_context(
+              detail::concat("counting on each CPU failed (", error.what(), "), and "));
+        }
+        throw Error(shortage);
       }
       plan_.notes.push_back(target.to_string() +
                             " has more threads than the limit on descriptors allows for, so its "
@@ -146,10 +146,11 @@ class StatCollector final : public Collector {
     const std::optional<CpuSet>& cpus = options.target.cpus();
     try {
       plan_ = open_what_counts(groups, {cpus ? Target::system().on_cpus(*cpus) : Target::system()});
-    } catch (const Error& error) {
+    } catch (Error& error) {
       if (error.kind() != ErrorKind::not_permitted) throw;
-      throw reworded(error, "crediting tasks watches every CPU, and ",
-                     "run as root; counting by task needs CAP_PERFMON and CAP_BPF");
+      error.add_context("crediting tasks watches every CPU, and ")
+          .set_hint("run as root; counting by task needs CAP_PERFMON and CAP_BPF");
+      throw;
     }
     // Those were opened only to see which events count.
     std::vector<std::vector<Event>> countable;

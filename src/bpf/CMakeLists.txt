@@ -23,5 +23,5 @@ perfhook_add_component(bpf .)
 target_link_libraries(perfhook_bpf
   PUBLIC perfhook::core perfhook::symbols perfhook::libbpf
   PRIVATE $<BUILD_INTERFACE:perfhook_skeletons>)
-# The unwinder's layouts are those of the kit's headers.
+# The library reads the layouts of the kit's headers.
 target_include_directories(perfhook_bpf PRIVATE ${PROJECT_SOURCE_DIR}/bpf/include)

@@ -188,6 +188,15 @@ TEST(Object, RefusesBtfThatRefersToNothing) {
   EXPECT_ERROR(Object::from_bytes(std::as_bytes(std::span{elf})), invalid_argument, "is damaged");
 }
 
+TEST(Object, RefusesANewerKitByItsVersion) {
+  const std::string path = test::asset("future_kit.bpf.o");
+  EXPECT_ERROR(ObjectSpec::open(path), not_supported, "version 900 of the kit", "newer perfhook");
+  bpf_object* native = bpf_object__open(path.c_str());
+  ASSERT_EQ(bpf_object__load(native), 0);
+  EXPECT_ERROR(Object::borrow(native), not_supported, "reads up to version 2");
+  bpf_object__close(native);
+}
+
 struct FakeSkeleton {
   static const void* elf_bytes(size_t* size) {
     static const std::string elf = shapes_elf();

@@ -1,1 +1,2 @@
 perfhook_add_test_program(profile perfhook::profile)
+configure_file(../compat/0.1/objects/stacks-0.1.bpf.o ${PERFHOOK_TEST_BIN} COPYONLY)

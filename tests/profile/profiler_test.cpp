@@ -1,9 +1,12 @@
+#include <sys/wait.h>
+#include <unistd.h>
 #include <perfhook/bpf.hpp>
 #include <perfhook/command.hpp>
 #include <perfhook/counter.hpp>
 #include <perfhook/exit_watch.hpp>
 #include <perfhook/profile.hpp>
 
+#include <csignal>
 #include <map>
 
 #include "profile/profiled.hpp"
@@ -241,9 +244,10 @@ TEST(ProfilerLive, TheDefaultRateYieldsToTheKernelsCapAndAnotherIsRefused) {
 
 // The handlers of stacks.bpf.c on a command, with nothing read until it has ended.
 struct CountedByStack {
-  CountedByStack(const Arguments& arguments, const std::string& handler, uint64_t ring_bytes)
+  CountedByStack(const Arguments& arguments, const std::string& handler, uint64_t ring_bytes,
+                 const char* file = "stacks.bpf.o")
       : command(arguments),
-        object(bpf::ObjectSpec::open(asset("stacks.bpf.o"))
+        object(bpf::ObjectSpec::open(asset(file))
                    .keep_only({&handler, 1})
                    .set_capacity("perfhook_stacks", ring_bytes)
                    .load()),
@@ -291,6 +295,52 @@ TEST(StackReaderLive, TracepointsAndUprobesTakeStacks) {
   EXPECT_EQ(hits_within("main;descend;descend;", call_paths({"deep", "3"}), "on_probe",
                         bpf::Uprobe{asset("call_paths"), "fault_one_page"}),
             1U);
+}
+
+#ifdef __x86_64__
+// The walk starts in libc, before any table is there, so each type of record is sent.
+TEST(StackReader, ReadsTheSameStacksFromVersion1OfTheKit) {
+  const auto paths_from = [](const char* file, const char* handler) {
+    return CountedByStack{test::workload("getppid 7"), handler, 1 << 20, file}.count(
+        bpf::Tracepoint{"syscalls", "sys_enter_getppid"});
+  };
+  const auto paths = paths_from("stacks-0.1.bpf.o", "on_call");
+  ASSERT_EQ(paths.size(), 1U);
+  EXPECT_TRUE(paths.begin()->first.starts_with("_start;")) << paths.begin()->first;
+  EXPECT_EQ(paths.begin()->second, 7U);
+  EXPECT_EQ(paths, paths_from("stacks.bpf.o", "on_tracepoint"));
+}
+#endif
+
+TEST(StackReaderLive, ProcessesWhosePidsDifferByAPowerOfTwoKeepTheirIds) {
+  REQUIRE_FEATURE("guest");
+  const std::string handler = "on_tracepoint";
+  const auto object = bpf::ObjectSpec::open(asset("stacks.bpf.o")).keep_only({&handler, 1}).load();
+  const bpf::StackReader stacks{object, Target::system(), {.unwind = bpf::Unwind::frame_pointers}};
+  const auto attached = bpf::Tracepoint{"syscalls", "sys_enter_getppid"}.attach(object);
+  constexpr uint64_t turns = 20;
+  std::vector<pid_t> pids;
+  for (const pid_t wanted : {4000, 4000 + 8192, 4000 + 16384}) {
+    test::write_file("/proc/sys/kernel/ns_last_pid", std::to_string(wanted - 1));
+    const pid_t pid = fork();
+    if (pid == 0) {
+      while (raise(SIGSTOP) == 0) getppid();
+      _exit(1);
+    }
+    ASSERT_GT(pid, 0);
+    EXPECT_EQ(pid, wanted);
+    waitpid(pids.emplace_back(pid), nullptr, WUNTRACED);
+  }
+  for (uint64_t turn = 0; turn <= turns; ++turn) {
+    for (const pid_t pid : pids) {
+      kill(pid, turn < turns ? SIGCONT : SIGKILL);
+      waitpid(pid, nullptr, WUNTRACED);
+    }
+  }
+  std::vector<uint64_t> hits_by_id;
+  for (const auto& [id, hits] : object.sums<bpf::StackId>("hits").peek())
+    hits_by_id.push_back(hits);
+  EXPECT_EQ(hits_by_id, std::vector<uint64_t>(pids.size(), turns));
 }
 
 TEST(StackReaderLive, AKprobeTakesBothHalves) {

@@ -9,13 +9,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
 
 // There is room for `keys` keys in one interval if they span 14 octaves on average.
-#define PERFHOOK_HISTOGRAMS(name, key_type, keys)                                             \
-  struct name##__perfhook_key {                                                               \
-    struct perfhook_part part;                                                                \
-    __typeof__(key_type) key;                                                                 \
-  };                                                                                          \
-  PERFHOOK_HASH(name, struct name##__perfhook_key, struct perfhook_octave, 16 * (keys) + 64); \
-  PERFHOOK_SPARE(name);                                                                       \
+#define PERFHOOK_HISTOGRAMS(name, key_type, keys)                          \
+  struct name##__perfhook_key {                                            \
+    struct perfhook_part part;                                             \
+    __typeof__(key_type) key;                                              \
+  };                                                                       \
+  PERFHOOK_HASH(name, struct name##__perfhook_key, struct perfhook_octave, \
+                PERFHOOK_ENTRIES_PER_KEY*(keys) + PERFHOOK_EXTRA_ENTRIES); \
+  PERFHOOK_SPARE(name);                                                    \
   PERFHOOK_STATE(name##__perfhook_histograms, struct perfhook_octave, 1)
 
 // Gives 1, or 0 if the value was counted as lost.

@@ -43,7 +43,7 @@ std::shared_ptr<RawAggregate::Impl> aggregate_named(const Object& object, std::s
 RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* types)
     : info(declared.info), states(detail::view_map(declared.states, types)) {
   const Layout::Member* blank = states->value_layout->member("blank");
-  if (blank == nullptr || blank->bit_offset / 8 < sizeof(detail::KitState)) {
+  if (blank == nullptr || blank->bit_offset / 8 < sizeof(perfhook_state)) {
     throw foreign_declaration(info);
   }
   if (!states->memory) {
@@ -57,8 +57,8 @@ RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* type
   key_layout = hash->key_layout;
   if (info.kind == AggregateKind::histograms) {
     const Layout::Member* key = hash->key_layout->member("key");
-    if (key == nullptr || key->bit_offset / 8 != sizeof(detail::HistogramPart) ||
-        value_type.size() != sizeof(detail::HistogramOctave)) {
+    if (key == nullptr || key->bit_offset / 8 != sizeof(perfhook_part) ||
+        value_type.size() != sizeof(perfhook_octave)) {
       throw foreign_declaration(info);
     }
     key_layout = key->layout;
@@ -80,9 +80,9 @@ RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* type
   hashes.emplace(std::move(hash), sys::Fd::duplicate(bpf_map__fd(declared.spare_slot)), state(0));
 }
 
-detail::KitState& RawAggregate::Impl::state(size_t index) const {
+perfhook_state& RawAggregate::Impl::state(size_t index) const {
   const size_t offset = index * detail::per_cpu_stride(states->info.value_size);
-  return *reinterpret_cast<detail::KitState*>(states->memory.bytes().data() + offset);
+  return *reinterpret_cast<perfhook_state*>(states->memory.bytes().data() + offset);
 }
 
 std::optional<RawAggregate> detail::find_aggregate(const Object& object, std::string_view map) {

@@ -15,7 +15,7 @@ struct RawAggregate::Impl {
   Impl(const detail::KitDeclaration& declared, const btf* types);
 
   /// A counter has one for each CPU; all else has one.
-  [[nodiscard]] detail::KitState& state(size_t index) const;
+  [[nodiscard]] perfhook_state& state(size_t index) const;
   /// Throws unless it is of this kind, with these sizes.
   void require_shape(AggregateKind kind, size_t key_size, size_t value_size) const;
 

@@ -1,9 +1,11 @@
 #include "bpf/kit/declarations.hpp"
 
+#include <bpf/btf.h>
+#include <perfhook/detail/layouts.h>
 #include <perfhook/cpu_set.hpp>
+#include <perfhook/error.hpp>
 
 #include "base/text.hpp"
-#include "bpf/kit/state.hpp"
 #include "bpf/object/contents.hpp"
 
 namespace perfhook::bpf::detail {
@@ -14,11 +16,29 @@ constexpr std::string_view kit_marker = "__perfhook_";
 uint32_t declared_capacity(AggregateKind kind, const bpf_map* data) {
   const uint64_t entries = bpf_map__max_entries(data);
   if (kind != AggregateKind::histograms) return static_cast<uint32_t>(entries);
-  return static_cast<uint32_t>((entries - std::min(entries, histogram_extra_entries)) /
-                               histogram_entries_per_key);
+  return static_cast<uint32_t>((entries - std::min<uint64_t>(entries, PERFHOOK_EXTRA_ENTRIES)) /
+                               PERFHOOK_ENTRIES_PER_KEY);
 }
 
 }  // namespace
+
+uint32_t kit_version_of(const bpf_object* object) {
+  const btf* types = bpf_object__btf(object);
+  if (types == nullptr) return 1;
+  const int id = btf__find_by_name_kind(types, "perfhook_kit_version", BTF_KIND_ENUM);
+  const btf_type* stamp = id > 0 ? btf__type_by_id(types, id) : nullptr;
+  return stamp != nullptr && btf_vlen(stamp) > 0 ? btf_enum(stamp)->val : 1;
+}
+
+void require_known_kit(const bpf_object* object, std::string_view name) {
+  const uint32_t version = kit_version_of(object);
+  if (version <= PERFHOOK_KIT_VERSION) return;
+  throw Error(ErrorKind::not_supported,
+              perfhook::detail::concat(quote(name), " was compiled against version ", version,
+                                       " of the kit, and this perfhook reads up to version ",
+                                       uint32_t{PERFHOOK_KIT_VERSION}),
+              "use a newer perfhook, or compile the object against the kit of this one");
+}
 
 std::vector<KitDeclaration> kit_declarations(const bpf_object* object) {
   using enum AggregateKind;

@@ -9,6 +9,8 @@
 
 namespace perfhook::bpf::detail {
 
+constexpr std::string_view stack_ring_name = "perfhook_stacks";
+
 /// The maps that one of the kit's macros declared: NAME, NAME__perfhook_KIND and, for what can be
 /// drained, NAME__perfhook_spare.
 struct KitDeclaration {
@@ -17,6 +19,11 @@ struct KitDeclaration {
   bpf_map* states = nullptr;
   bpf_map* spare_slot = nullptr;
 };
+
+/// The version of the kit that an object was compiled against: 1 if it does not say.
+uint32_t kit_version_of(const bpf_object* object);
+/// Throws if that is newer than this library's. `name` is the object's, for the message.
+void require_known_kit(const bpf_object* object, std::string_view name);
 
 std::vector<KitDeclaration> kit_declarations(const bpf_object* object);
 std::optional<AggregateKind> kit_kind_of(const bpf_object* object, std::string_view map);

@@ -2,8 +2,8 @@
 
 #include "base/text.hpp"
 #include "bpf/kit/aggregate_state.hpp"
+#include "bpf/kit/declarations.hpp"
 #include "bpf/kit/tally_builder.hpp"
-#include "bpf/stacks/stack_record.hpp"
 
 namespace perfhook::bpf {
 namespace {

@@ -19,7 +19,7 @@ Error drained_elsewhere(const MapInfo& map) {
 }  // namespace
 
 SwappedHashes::SwappedHashes(std::shared_ptr<const RawMap::Impl> first, sys::Fd spare_slot,
-                             KitState& state)
+                             perfhook_state& state)
     : shape_(std::move(first)),
       first_(RawMap{shape_}),
       spare_slot_(std::move(spare_slot)),

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <perfhook/detail/layouts.h>
+
 #include <memory>
 #include <optional>
 
 #include "bpf/kit/emptier.hpp"
-#include "bpf/kit/state.hpp"
 #include "bpf/map/map_state.hpp"
 
 namespace perfhook::bpf::detail {
@@ -16,7 +17,8 @@ namespace perfhook::bpf::detail {
 class SwappedHashes {
  public:
   /// `state` must outlive this.
-  SwappedHashes(std::shared_ptr<const RawMap::Impl> first, sys::Fd spare_slot, KitState& state);
+  SwappedHashes(std::shared_ptr<const RawMap::Impl> first, sys::Fd spare_slot,
+                perfhook_state& state);
 
   /// Finishes a drain that failed, and does all that is likely to fail in the next.
   void prepare();
@@ -36,7 +38,7 @@ class SwappedHashes {
   Emptier first_;
   std::optional<Emptier> spare_;
   sys::Fd spare_slot_;
-  KitState* state_;
+  perfhook_state* state_;
   bool is_spare_installed_ = false;
   bool is_idle_empty_ = true;
   Emptier::Entries taken_;

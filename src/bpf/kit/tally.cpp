@@ -1,8 +1,8 @@
+#include <perfhook/detail/layouts.h>
 #include <perfhook/bpf/plain.hpp>
 
 #include <algorithm>
 
-#include "bpf/kit/state.hpp"
 #include "bpf/kit/tally_builder.hpp"
 
 namespace perfhook::bpf {
@@ -87,17 +87,17 @@ void TallyBuilder::add_sums(RawMap::Bytes key, RawMap::Bytes value) {
 }
 
 void TallyBuilder::add_octave(RawMap::Bytes key, RawMap::Bytes value) {
-  const auto part = read_plain<HistogramPart>(key.data());
+  const auto part = read_plain<perfhook_part>(key.data());
   const size_t index = index_of(key.subspan(sizeof part));
   gathered_.resize(indexes_.size());
   Gathered& histogram = gathered_[index];
-  const auto octave = read_plain<HistogramOctave>(value.data());
-  if (part.octave >= HistogramPart::peaks_octave) {
+  const auto octave = read_plain<perfhook_octave>(value.data());
+  if (part.octave >= PERFHOOK_PEAKS) {
     for (const uint64_t peak : octave.counts) histogram.max = std::max(histogram.max, peak);
     return;
   }
   histogram.sum += octave.sum;
-  for (size_t i = 0; i < octave.counts.size(); ++i) {
+  for (size_t i = 0; i < std::size(octave.counts); ++i) {
     if (octave.counts[i] == 0) continue;
     histogram.buckets.push_back(bucket_in_octave(part.octave, i, octave.counts[i]));
   }

@@ -64,6 +64,7 @@ Object Object::borrow(bpf_object* loaded) {
     throw Error(ErrorKind::invalid_argument, "cannot borrow a bpf_object that is not loaded",
                 "call bpf_object__load() or the skeleton's load() first, and check its result");
   }
+  detail::require_known_kit(loaded, bpf_object__name(loaded));
   return Object{std::make_shared<const detail::LoadedObject>(loaded, nullptr)};
 }
 

@@ -1,3 +1,4 @@
+#include <perfhook/detail/layouts.h>
 #include <unistd.h>
 #include <perfhook/bpf/object.hpp>
 
@@ -6,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "bpf/kit/declarations.hpp"
-#include "bpf/kit/state.hpp"
 #include "bpf/map/map_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/object/elf_file.hpp"
@@ -157,6 +157,7 @@ ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_vi
         concat("cannot read the BPF object ", quote(name), ": ", log.reason("it is damaged")),
         "compile it again with 'clang -target bpf -O2 -g', with maps in SEC(\".maps\")");
   }
+  detail::require_known_kit(opened->object.get(), name);
   detail::fit_kit_to_machine(opened->object.get());
   return ObjectSpec{std::move(opened)};
 }
@@ -212,8 +213,8 @@ ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
   const auto kind = detail::kit_kind_of(impl().object.get(), map);
   if (kind == AggregateKind::counter) throw refuse("a counter has one entry for each CPU");
   const uint64_t per_key =
-      kind == AggregateKind::histograms ? detail::histogram_entries_per_key : 1;
-  const uint64_t extra = kind == AggregateKind::histograms ? detail::histogram_extra_entries : 0;
+      kind == AggregateKind::histograms ? uint64_t{PERFHOOK_ENTRIES_PER_KEY} : 1;
+  const uint64_t extra = kind == AggregateKind::histograms ? uint64_t{PERFHOOK_EXTRA_ENTRIES} : 0;
   const uint64_t most_keys = (most_map_entries - extra) / per_key;
   if (bpf_map__type(found) == BPF_MAP_TYPE_RINGBUF) {
     if (!std::has_single_bit(capacity) || capacity < sys::page_size() || capacity > largest_ring) {

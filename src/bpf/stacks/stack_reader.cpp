@@ -1,8 +1,11 @@
+#include <perfhook/bpf/plain.hpp>
 #include <perfhook/bpf/stack_reader.hpp>
 #include <perfhook/bpf/stream.hpp>
 #include <perfhook/error.hpp>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <unordered_map>
@@ -13,7 +16,6 @@
 #include "bpf/object/access.hpp"
 #include "bpf/stacks/kernel_namer.hpp"
 #include "bpf/stacks/mapping_follower.hpp"
-#include "bpf/stacks/stack_record.hpp"
 #include "bpf/unwind/unwinder.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/poller.hpp"
@@ -29,37 +31,65 @@ using symbols::Location;
 // A stack is in its ring microseconds after its time was taken, unless a virtual CPU stalls.
 constexpr auto longest_stack_delay = 1s;
 
+using StackSettings = std::array<uint32_t, PERFHOOK_STACK_SETTINGS>;
+
 struct RawStack {
-  detail::StackHeader header;
+  perfhook_stack_header header;
   std::vector<uint64_t> addresses;
+
+  [[nodiscard]] StackId id() const { return std::bit_cast<StackId>(header.id); }
 };
 
 struct StackIdHash {
   size_t operator()(const StackId& id) const noexcept { return id.words[0]; }
 };
 
-Global<detail::StackSettings> stack_settings_of(const Object& object, const StackOptions& options) {
-  if (options.depth == 0 || options.depth > detail::most_user_frames) {
+Global<StackSettings> stack_settings_of(const Object& object, const StackOptions& options) {
+  if (options.depth == 0 || options.depth > uint32_t{PERFHOOK_USER_FRAMES}) {
     throw Error(ErrorKind::invalid_argument,
                 concat("cannot take stacks with a depth of ", options.depth),
-                concat("give a depth from 1 to ", detail::most_user_frames));
+                concat("give a depth from 1 to ", uint32_t{PERFHOOK_USER_FRAMES}));
   }
   if (!detail::kit_kind_of(object.native(), detail::stack_ring_name)) {
     throw Error(ErrorKind::invalid_argument, "the object takes no stacks",
                 "include <perfhook/stacks.bpf.h> in its source, and call perfhook_stack()");
   }
-  return object.global<detail::StackSettings>("perfhook_stack_settings");
+  return object.global<StackSettings>("perfhook_stack_settings");
+}
+
+void require_sound_record(bool is_sound) {
+  if (is_sound) return;
+  throw Error(ErrorKind::invalid_argument, "a stack is not as the kit sends it",
+              "compile the object against the kit of this perfhook");
+}
+
+template <class Start>
+Start start_of_record(std::span<const std::byte> record) {
+  require_sound_record(record.size() >= sizeof(Start));
+  return detail::read_plain<Start>(record.data());
+}
+
+// Version 1 of the kit sends no header. In its place, the two parts of a walk that is handed over
+// start with an id of zeroes, which no stack has, and differ in size.
+std::vector<std::byte> with_record_header(std::span<const std::byte> old) {
+  const bool is_stack = !start_of_record<StackId>(old).is_lost();
+  if (!is_stack) old = old.subspan(sizeof(StackId));
+  perfhook_record_header header{PERFHOOK_STACK_RECORD,
+                                static_cast<uint32_t>(sizeof header + old.size())};
+  if (!is_stack) {
+    header.type = header.size == sizeof(perfhook_stack_piece) ? PERFHOOK_PIECE_RECORD
+                                                              : PERFHOOK_STOPPED_WALK_RECORD;
+  }
+  std::vector<std::byte> record(header.size);
+  std::memcpy(record.data(), &header, sizeof header);
+  std::copy(old.begin(), old.end(), record.begin() + sizeof header);
+  return record;
 }
 
 RawStack parse_raw_stack(std::span<const std::byte> record) {
-  RawStack raw{};
-  if (record.size() >= sizeof raw.header)
-    std::memcpy(&raw.header, record.data(), sizeof raw.header);
-  if (record.size() != sizeof raw.header + raw.header.frames * sizeof(uint64_t) ||
-      raw.header.frames == 0 || raw.header.kernel_frames > raw.header.frames) {
-    throw Error(ErrorKind::invalid_argument, "a stack is not as the kit sends it",
-                "compile the object against the kit of this perfhook");
-  }
+  RawStack raw{start_of_record<perfhook_stack_header>(record)};
+  require_sound_record(record.size() == sizeof raw.header + raw.header.frames * sizeof(uint64_t) &&
+                       raw.header.frames != 0 && raw.header.kernel_frames <= raw.header.frames);
   raw.addresses.resize(raw.header.frames);
   std::memcpy(raw.addresses.data(), &record[sizeof raw.header], record.size() - sizeof raw.header);
   return raw;
@@ -78,12 +108,15 @@ struct StackReader::Impl {
 
   Impl(const Object& object, const Target& target, const StackOptions& options)
       : shared_settings(stack_settings_of(object, options)),
-        settings{options.depth, sys::own_pid_namespace(), shared_settings.get().generation + 1},
+        settings(shared_settings.get()),
+        has_record_headers(detail::kit_version_of(object.native()) >= 2),
         symbolizer(options.symbols),
         unwinder(object, symbolizer, options),
         mappings(target, symbolizer),
         ring(object, detail::stack_ring_name) {
-    shared_settings.set(settings);
+    settings[PERFHOOK_STACK_DEPTH] = options.depth;
+    settings[PERFHOOK_READER_PID_NAMESPACE] = sys::own_pid_namespace();
+    start_generation();
     symbols::detail::SymbolizerState::of(symbolizer).kernel_namer = detail::make_kernel_namer();
     mappings.listen([this](const detail::MappingChange& change) { unwinder.on_change(change); });
     const bpf_program* watcher =
@@ -99,20 +132,42 @@ struct StackReader::Impl {
     }
   }
 
+  [[nodiscard]] uint32_t generation() const { return settings[PERFHOOK_STACK_GENERATION]; }
+
+  void start_generation() {
+    ++settings[PERFHOOK_STACK_GENERATION];
+    shared_settings.set(settings);
+  }
+
+  void take_record(std::span<const std::byte> record, std::vector<RawStack>& arrived) {
+    const auto header = start_of_record<perfhook_record_header>(record);
+    require_sound_record(header.size == record.size());
+    if (header.type == PERFHOOK_PIECE_RECORD) {
+      unwinder.take(start_of_record<perfhook_stack_piece>(record));
+    } else if (header.type == PERFHOOK_STOPPED_WALK_RECORD) {
+      unwinder.take(start_of_record<perfhook_stopped_walk>(record));
+    } else if (header.type == PERFHOOK_STACK_RECORD) {
+      RawStack raw = parse_raw_stack(record);
+      const auto [entry, is_new] = stacks.try_emplace(raw.id());
+      if (entry->second.last_generation != generation()) ++met;
+      entry->second.last_generation = generation();
+      if (is_new) arrived.push_back(std::move(raw));
+    }
+  }
+
   // Stacks are read first: the notice of every mapping that they lie in is older, and so is there.
   size_t take_in() {
     const symbols::Timestamp start = std::chrono::steady_clock::now().time_since_epoch();
     std::vector<RawStack> arrived;
     size_t records = ring.poll(0ms, [&](std::span<const std::byte> record) {
-      if (unwinder.take_record(record)) return;
-      RawStack raw = parse_raw_stack(record);
-      const auto [entry, is_new] = stacks.try_emplace(raw.header.id);
-      if (entry->second.last_generation != settings.generation) ++met;
-      entry->second.last_generation = settings.generation;
-      if (is_new) arrived.push_back(std::move(raw));
+      if (has_record_headers) {
+        take_record(record, arrived);
+      } else {
+        take_record(with_record_header(record), arrived);
+      }
     });
     records += mappings.catch_up();
-    for (RawStack& raw : arrived) stacks[raw.header.id].stack = place(raw);
+    for (RawStack& raw : arrived) stacks[raw.id()].stack = place(raw);
     unwinder.publish();
     symbolizer.close_files();
     complete_until = start - longest_stack_delay;
@@ -147,8 +202,9 @@ struct StackReader::Impl {
     return stack;
   }
 
-  Global<detail::StackSettings> shared_settings;
-  detail::StackSettings settings;
+  Global<StackSettings> shared_settings;
+  StackSettings settings;
+  bool has_record_headers;
   symbols::Symbolizer symbolizer;
   detail::Unwinder unwinder;
   detail::MappingFollower mappings;
@@ -209,10 +265,9 @@ void StackReader::forget_unused() {
   // Handlers have counted since the drain, and one of them may have begun a generation earlier.
   constexpr uint64_t generations_kept = 2;
   std::erase_if(self.stacks, [&](const auto& entry) {
-    return entry.second.last_generation + generations_kept <= self.settings.generation;
+    return entry.second.last_generation + generations_kept <= self.generation();
   });
-  ++self.settings.generation;
-  self.shared_settings.set(self.settings);
+  self.start_generation();
 }
 
 size_t StackReader::unwind_memory_in_use() const { return impl().unwinder.memory_in_use(); }

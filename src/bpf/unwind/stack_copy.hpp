@@ -1,6 +1,6 @@
 #pragma once
 
-#include <perfhook/detail/unwind_shared.h>
+#include <perfhook/detail/unwind_step.h>
 
 #include <algorithm>
 #include <cstring>

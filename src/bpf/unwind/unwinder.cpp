@@ -118,17 +118,12 @@ Unwinder::Unwinder(const Object& object, symbols::Symbolizer& symbolizer,
 
 Unwinder::~Unwinder() = default;
 
-bool Unwinder::take_record(std::span<const std::byte> record) {
-  const bool is_piece = record.size() == sizeof(perfhook_stack_piece);
-  if (!is_piece && record.size() != sizeof(perfhook_stopped_walk)) return false;
-  perfhook_copy_header header{};
-  std::memcpy(&header, record.data(), sizeof header);
-  if (header.zeroes[0] != 0 || header.zeroes[1] != 0) return false;
-  StackCopy& copy = impl_->copies[header.ticket];
-  void* place =
-      is_piece ? static_cast<void*>(&copy.pieces.emplace_back()) : &copy.stopped.emplace();
-  std::memcpy(place, record.data(), record.size());
-  return true;
+void Unwinder::take(const perfhook_stack_piece& piece) {
+  impl_->copies[piece.ticket].pieces.push_back(piece);
+}
+
+void Unwinder::take(const perfhook_stopped_walk& walk) {
+  impl_->copies[walk.ticket].stopped = walk;
 }
 
 void Unwinder::on_change(const MappingChange& change) {
@@ -140,7 +135,7 @@ void Unwinder::on_change(const MappingChange& change) {
   }
 }
 
-void Unwinder::finish(StackHeader& header, std::vector<uint64_t>& addresses) {
+void Unwinder::finish(perfhook_stack_header& header, std::vector<uint64_t>& addresses) {
   if (header.is_cut != PERFHOOK_TO_BE_CONTINUED || addresses.size() <= header.kernel_frames) return;
   Impl& self = *impl_;
   const auto copy = self.copies.extract(addresses.back());
@@ -156,7 +151,7 @@ void Unwinder::finish(StackHeader& header, std::vector<uint64_t>& addresses) {
     addresses.push_back(perfhook_address_in_frame(&walk.cursor) + 1);
   }
   header.is_cut =
-      step == PERFHOOK_STEP_AT_ROOT && header.kernel_frames < most_kernel_frames ? 0 : 1;
+      step == PERFHOOK_STEP_AT_ROOT && header.kernel_frames < PERFHOOK_KERNEL_FRAMES ? 0 : 1;
   // After an exec or a new process of this pid, the mappings of now are not this image's.
   if (self.spaces->start_of(pid, time) == self.spaces->start_of(pid))
     self.lists.want(pid, walk.image);

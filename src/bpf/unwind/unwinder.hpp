@@ -1,5 +1,6 @@
 #pragma once
 
+#include <perfhook/detail/layouts.h>
 #include <perfhook/bpf/stack_reader.hpp>
 
 #include <memory>
@@ -8,7 +9,6 @@
 #include <vector>
 
 #include "bpf/stacks/mapping_follower.hpp"
-#include "bpf/stacks/stack_record.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -25,12 +25,13 @@ class Unwinder {
   Unwinder& operator=(const Unwinder&) = delete;
   ~Unwinder();
 
-  /// Gives whether the record, from the ring of stacks, was part of a walk that was handed over.
-  bool take_record(std::span<const std::byte> record);
+  /// Keeps a part of a walk that a handler has handed over, until finish() needs it.
+  void take(const perfhook_stack_piece& piece);
+  void take(const perfhook_stopped_walk& walk);
   void on_change(const MappingChange& change);
   /// Adds the missing callers, if the stack is one that was handed over. The symbolizer must know
   /// the mappings of its time.
-  void finish(StackHeader& header, std::vector<uint64_t>& addresses);
+  void finish(perfhook_stack_header& header, std::vector<uint64_t>& addresses);
   /// Lets handlers use what the calls above have learnt.
   void publish();
   /// Frees what exited processes left. For about once a second.

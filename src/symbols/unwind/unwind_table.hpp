@@ -10,7 +10,7 @@
 
 namespace perfhook::symbols::detail {
 
-/// For each byte of a file's code, how to find the caller. <perfhook/detail/unwind_step.h> has the
+/// For each byte of a file's code, how to find the caller. <perfhook/detail/layouts.h> has the
 /// layout; a position is an offset in the file.
 class UnwindTable {
  public:

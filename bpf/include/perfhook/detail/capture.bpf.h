@@ -12,8 +12,8 @@
 
 // The reader changes these. In a struct, they would need its definition wherever a skeleton is
 // used.
-enum { PERFHOOK_STACK_DEPTH, PERFHOOK_READER_PID_NAMESPACE, PERFHOOK_STACK_GENERATION };
-volatile __u32 perfhook_stack_settings[3] = {512, PERFHOOK_INITIAL_PID_NAMESPACE, 0};
+volatile __u32 perfhook_stack_settings[PERFHOOK_STACK_SETTINGS] = {
+    512, PERFHOOK_INITIAL_PID_NAMESPACE, 0};
 
 // The ids that the reader has. One that is pushed out by another is merely sent again.
 struct {
@@ -93,6 +93,7 @@ __noinline int perfhook_send_stack(__u32 slot, int is_urgent) {
   asm volatile("" : "+r"(frames));
   if (frames > PERFHOOK_FRAMES) return 0;
   const __u64 size = sizeof room->header + frames * sizeof(__u64);
+  room->header.record = (struct perfhook_record_header){PERFHOOK_STACK_RECORD, size};
   // Waking the reader costs more than all the rest, and it looks ten times a second anyway.
   const int is_filling = bpf_ringbuf_query(&perfhook_stacks, BPF_RB_AVAIL_DATA) >
                          bpf_ringbuf_query(&perfhook_stacks, BPF_RB_RING_SIZE) / 32;

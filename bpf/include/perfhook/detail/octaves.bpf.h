@@ -3,23 +3,6 @@
 
 #include <perfhook/detail/state.bpf.h>
 
-// A key has a hash entry only for each octave, or power of two, that its values reach. Octave 0 is
-// for zero, 1 for the values 1 to 16, 2 for 17 to 32, 3 for 33 to 64, and so on.
-struct perfhook_octave {
-  __u64 counts[16];
-  __u64 sum;
-  __u64 highest_seen;
-};
-
-// One more entry holds a key's maximum, as the greatest of its `counts`. A run that raises one of
-// those holds a claim on it meanwhile, which is an entry too.
-enum { PERFHOOK_PEAKS = 62, PERFHOOK_CLAIM = 63 };
-
-struct perfhook_part {
-  __u64 octave;
-  __u64 claimed;
-};
-
 // Without branches, each of which would double the verifier's work.
 static __always_inline __u64 perfhook_log2(__u64 value) {
   __u64 log = 0;

@@ -6,18 +6,9 @@
 #endif
 
 #include <bpf/bpf_helpers.h>
+#include <perfhook/detail/layouts.h>
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
-
-// The reader maps this into its own memory; src/bpf/kit/state.hpp is its side of the layout.
-struct perfhook_state {
-  __u64 lost;
-  __u64 use_spare;
-  __u64 has_reader;
-  __u64 last_reading;
-  __u64 readings_under_way;
-  __u64 reserved[2];
-};
 
 // The reader knows an aggregate by this map's name. `blank` stays zero: it is what a new key starts
 // from, and it brings the value's type into the object's BTF.

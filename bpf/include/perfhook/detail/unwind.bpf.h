@@ -4,7 +4,6 @@
 // the reader finishes that walk and stores what it needed, so the next one need not.
 #pragma once
 
-#include <perfhook/detail/unwind_shared.h>
 #include <perfhook/detail/user_stack.bpf.h>
 
 #define PERFHOOK_MOST_PIECES 256
@@ -225,7 +224,8 @@ __noinline int perfhook_unwind_frames(__u32 slot) {
 __noinline int perfhook_offer_piece(__u64 ticket, __u64 address) {
   struct perfhook_stack_piece* piece = bpf_ringbuf_reserve(&perfhook_stacks, sizeof *piece, 0);
   if (!piece) return 0;
-  piece->header = (struct perfhook_copy_header){.ticket = ticket};
+  piece->record = (struct perfhook_record_header){PERFHOOK_PIECE_RECORD, sizeof *piece};
+  piece->ticket = ticket;
   piece->address = address;
   if (bpf_probe_read_user(piece->bytes, sizeof piece->bytes, (const void*)address) == 0) {
     bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
@@ -275,7 +275,9 @@ __noinline int perfhook_hand_over_walk(__u32 slot) {
   for (__u64 i = 1; i < PERFHOOK_MOST_PIECES && i < pieces; ++i) {
     perfhook_send_piece(ticket, start + i * PERFHOOK_PIECE_BYTES);
   }
-  room->walk.header.ticket = ticket;
+  room->walk.record =
+      (struct perfhook_record_header){PERFHOOK_STOPPED_WALK_RECORD, sizeof room->walk};
+  room->walk.ticket = ticket;
 #pragma nounroll
   for (int attempt = 0; attempt < 8; ++attempt) {
     if (bpf_ringbuf_output(&perfhook_stacks, &room->walk, sizeof room->walk, BPF_RB_NO_WAKEUP) ==

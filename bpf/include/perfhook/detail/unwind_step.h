@@ -1,76 +1,10 @@
-// The layout of unwind tables, and one step of a walk by them. The same code runs in BPF and, on a
-// copy of the stack, in the library.
+// One step of a walk by unwind tables. The same code runs in BPF and, on a copy of the stack, in
+// the library.
 #pragma once
 
-#ifndef __VMLINUX_H__
-#include <linux/types.h>
-#endif
+#include <perfhook/detail/layouts.h>
 
 // NOLINTBEGIN(modernize-*, *-avoid-c-arrays): this is also C
-
-// Registers are numbered by their place in the kernel's struct pt_regs. Beside the stack and frame
-// pointers, a walk follows one extra: rbx, on which the x86 dynamic linker bases its frames, or the
-// arm64 link register.
-enum {
-#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
-  PERFHOOK_REG_FP = 4,
-  PERFHOOK_REG_EXTRA = 5,
-  PERFHOOK_REG_IP = 16,
-  PERFHOOK_REG_MODE = 17,
-  PERFHOOK_REG_SP = 19,
-  PERFHOOK_SAVED_REGS = 21,
-  PERFHOOK_HAS_LINK_REG = 0,
-#else
-  PERFHOOK_REG_FP = 29,
-  PERFHOOK_REG_EXTRA = 30,
-  PERFHOOK_REG_SP = 31,
-  PERFHOOK_REG_IP = 32,
-  PERFHOOK_REG_MODE = 33,
-  PERFHOOK_SAVED_REGS = 34,
-  PERFHOOK_HAS_LINK_REG = 1,
-#endif
-  // The canonical frame address: the caller's stack pointer.
-  PERFHOOK_REG_CFA = 34,
-  PERFHOOK_REG_NONE = 35,
-};
-
-enum { PERFHOOK_OF_CFA, PERFHOOK_OF_IP, PERFHOOK_OF_FP, PERFHOOK_OF_EXTRA, PERFHOOK_RULE_PARTS };
-
-enum {
-  PERFHOOK_RULE_ABSENT,
-  PERFHOOK_RULE_CALL,
-  PERFHOOK_RULE_SIGNAL,
-  PERFHOOK_RULE_ROOT,
-  PERFHOOK_RULE_UNSUPPORTED,
-};
-
-// Each of the caller's values is a register plus an offset or, with `loads`, the word stored there.
-struct perfhook_rule {
-  __s32 offset[PERFHOOK_RULE_PARTS];
-  __u8 base[PERFHOOK_RULE_PARTS];
-  __u8 loads[PERFHOOK_RULE_PARTS];
-  __s32 cfa_addend;
-  __u32 kind;
-};
-
-// A table is an array of 32-bit words: rules, an index, then rows in order of position. The index
-// gives the first row of each bucket of code, and one more for the end. A row holds a position
-// within its bucket above the number of the rule that applies from there on.
-enum {
-  PERFHOOK_RULE_WORDS = sizeof(struct perfhook_rule) / 4,
-  PERFHOOK_BUCKET_BITS = 10,
-  PERFHOOK_RULE_BITS = 32 - PERFHOOK_BUCKET_BITS,
-};
-
-struct perfhook_cursor {
-  __u64 registers[PERFHOOK_REG_NONE + 1];
-  // A bit for each register.
-  __u64 known;
-  // The frame was interrupted, so its address is not one after a call.
-  __u32 is_interrupted;
-  // The frame was found by the frame pointer.
-  __u32 is_guessed;
-};
 
 enum { PERFHOOK_STEP_MADE, PERFHOOK_STEP_AT_ROOT, PERFHOOK_STEP_FAILED, PERFHOOK_STEP_LACKS_TABLE };
 

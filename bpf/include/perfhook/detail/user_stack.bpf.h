@@ -8,24 +8,7 @@
 #include <perfhook/detail/unwind_step.h>
 #include <perfhook/ring.bpf.h>
 
-// src/bpf/stacks/stack_record.hpp is the reader's side of these limits and of the next two types.
-#define PERFHOOK_KERNEL_FRAMES 127
-#define PERFHOOK_USER_FRAMES 1024
 #define PERFHOOK_FRAMES (PERFHOOK_KERNEL_FRAMES + PERFHOOK_USER_FRAMES)
-
-// Stands for one stack of one process. It is all zeroes for a stack that was lost.
-struct perfhook_stack_id {
-  __u64 words[2];
-};
-
-struct perfhook_stack_header {
-  struct perfhook_stack_id id;
-  __u64 time;
-  __u32 pid;
-  __u32 is_cut;
-  __u32 kernel_frames;
-  __u32 frames;
-};
 
 PERFHOOK_RING(perfhook_stacks, struct perfhook_stack_header, 4 << 20);
 

@@ -1,0 +1,214 @@
+// Every layout that both a handler and the library read.
+//
+// Objects that were compiled against the kit stay in use. So a change here needs a new version, and
+// code in the library that still reads the old ones. A new type of record needs neither.
+#pragma once
+
+#ifndef __VMLINUX_H__
+#include <linux/types.h>
+#endif
+
+// NOLINTBEGIN(modernize-*, *-avoid-c-arrays): this is also C
+
+#ifdef __cplusplus
+#include <atomic>
+typedef std::atomic<__u64> perfhook_shared_word;
+#else
+typedef __u64 perfhook_shared_word;
+#endif
+
+// The library finds this type in an object's BTF. An object without it is of version 1, whose ring
+// of stacks has no record headers.
+enum perfhook_kit_version { PERFHOOK_KIT_VERSION = 2 };
+
+// Each aggregate has one, which the reader maps into its own memory.
+struct perfhook_state {
+  perfhook_shared_word lost;
+  perfhook_shared_word use_spare;
+  perfhook_shared_word has_reader;
+  perfhook_shared_word last_reading;
+  perfhook_shared_word readings_under_way;
+  // Never set: it brings its type into the object's BTF.
+  enum perfhook_kit_version version;
+  __u32 reserved[3];
+};
+
+// A histogram's hash has so many entries for each key of its capacity, and some more.
+enum { PERFHOOK_ENTRIES_PER_KEY = 16, PERFHOOK_EXTRA_ENTRIES = 64 };
+
+// A key has a hash entry only for each octave, or power of two, that its values reach. Octave 0 is
+// for zero, 1 for the values 1 to 16, 2 for 17 to 32, 3 for 33 to 64, and so on.
+struct perfhook_octave {
+  __u64 counts[16];
+  __u64 sum;
+  __u64 highest_seen;
+};
+
+// One more entry holds a key's maximum, as the greatest of its `counts`. A run that raises one of
+// those holds a claim on it meanwhile, which is an entry too.
+enum { PERFHOOK_PEAKS = 62, PERFHOOK_CLAIM = 63 };
+
+// What comes before the user's key in that hash.
+struct perfhook_part {
+  __u64 octave;
+  __u64 claimed;
+};
+
+enum { PERFHOOK_KERNEL_FRAMES = 127, PERFHOOK_USER_FRAMES = 1024 };
+
+// The places in the array perfhook_stack_settings, which the reader sets.
+enum {
+  PERFHOOK_STACK_DEPTH,
+  PERFHOOK_READER_PID_NAMESPACE,
+  PERFHOOK_STACK_GENERATION,
+  PERFHOOK_STACK_SETTINGS,
+};
+
+// Stands for one stack of one process. It is all zeroes for a stack that was lost.
+struct perfhook_stack_id {
+  __u64 words[2];
+};
+
+enum { PERFHOOK_STACK_RECORD = 1, PERFHOOK_PIECE_RECORD, PERFHOOK_STOPPED_WALK_RECORD };
+
+// Starts each record in the ring of stacks. The reader skips a type that it does not know.
+struct perfhook_record_header {
+  __u32 type;
+  // In bytes, with this header.
+  __u32 size;
+};
+
+// In the ring, `frames` addresses follow it: leaf first, and so the kernel's first.
+struct perfhook_stack_header {
+  struct perfhook_record_header record;
+  struct perfhook_stack_id id;
+  __u64 time;
+  __u32 pid;
+  __u32 is_cut;
+  __u32 kernel_frames;
+  __u32 frames;
+};
+
+// Registers are numbered by their place in the kernel's struct pt_regs. Beside the stack and frame
+// pointers, a walk follows one extra: rbx, on which the x86 dynamic linker bases its frames, or the
+// arm64 link register.
+enum {
+#if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
+  PERFHOOK_REG_FP = 4,
+  PERFHOOK_REG_EXTRA = 5,
+  PERFHOOK_REG_IP = 16,
+  PERFHOOK_REG_MODE = 17,
+  PERFHOOK_REG_SP = 19,
+  PERFHOOK_SAVED_REGS = 21,
+  PERFHOOK_HAS_LINK_REG = 0,
+#else
+  PERFHOOK_REG_FP = 29,
+  PERFHOOK_REG_EXTRA = 30,
+  PERFHOOK_REG_SP = 31,
+  PERFHOOK_REG_IP = 32,
+  PERFHOOK_REG_MODE = 33,
+  PERFHOOK_SAVED_REGS = 34,
+  PERFHOOK_HAS_LINK_REG = 1,
+#endif
+  // The canonical frame address: the caller's stack pointer.
+  PERFHOOK_REG_CFA = 34,
+  PERFHOOK_REG_NONE = 35,
+};
+
+enum { PERFHOOK_OF_CFA, PERFHOOK_OF_IP, PERFHOOK_OF_FP, PERFHOOK_OF_EXTRA, PERFHOOK_RULE_PARTS };
+
+enum {
+  PERFHOOK_RULE_ABSENT,
+  PERFHOOK_RULE_CALL,
+  PERFHOOK_RULE_SIGNAL,
+  PERFHOOK_RULE_ROOT,
+  PERFHOOK_RULE_UNSUPPORTED,
+};
+
+// Each of the caller's values is a register plus an offset or, with `loads`, the word stored there.
+struct perfhook_rule {
+  __s32 offset[PERFHOOK_RULE_PARTS];
+  __u8 base[PERFHOOK_RULE_PARTS];
+  __u8 loads[PERFHOOK_RULE_PARTS];
+  __s32 cfa_addend;
+  __u32 kind;
+};
+
+// A table is an array of 32-bit words: rules, an index, then rows in order of position. The index
+// gives the first row of each bucket of code, and one more for the end. A row holds a position
+// within its bucket above the number of the rule that applies from there on.
+enum {
+  PERFHOOK_RULE_WORDS = sizeof(struct perfhook_rule) / 4,
+  PERFHOOK_BUCKET_BITS = 10,
+  PERFHOOK_RULE_BITS = 32 - PERFHOOK_BUCKET_BITS,
+};
+
+struct perfhook_cursor {
+  __u64 registers[PERFHOOK_REG_NONE + 1];
+  // A bit for each register.
+  __u64 known;
+  // The frame was interrupted, so its address is not one after a call.
+  __u32 is_interrupted;
+  // The frame was found by the frame pointer.
+  __u32 is_guessed;
+};
+
+enum { PERFHOOK_BY_FRAME_POINTERS, PERFHOOK_BY_TABLES, PERFHOOK_BY_EITHER };
+
+// Tables and lists of code lie in one array of pages.
+enum { PERFHOOK_PAGE_WORDS = 256 };
+
+struct perfhook_unwind_page {
+  __u32 words[PERFHOOK_PAGE_WORDS];
+};
+
+// One process between two execs. What is stored for it can never be applied to another.
+struct perfhook_image {
+  __u64 start_time;
+  __u32 execs;
+  __u32 process;
+};
+
+// An executable mapping. `offset` is that of `start` in the file. `table` and `index` are words
+// among the pages, and no offset from `table_end` on has a rule.
+struct perfhook_code {
+  __u64 start;
+  __u64 end;
+  __u32 offset;
+  __u32 table;
+  __u32 index;
+  __u32 table_end;
+};
+
+enum {
+  PERFHOOK_CODE_WORDS = sizeof(struct perfhook_code) / 4,
+  PERFHOOK_CODE_BITS = 13,
+  // As an index: no walk has needed this file's table so far.
+  PERFHOOK_TABLE_UNBUILT = 1,
+};
+
+// An image's mappings, in order of address. There are none if the reader cannot see them.
+struct perfhook_code_list {
+  __u32 first_word;
+  __u32 count;
+};
+
+// A walk that lacks a table sends pieces of the stack, then where it stopped, then the frames that
+// it has. The last of those is the ticket, and their header's is_cut is PERFHOOK_TO_BE_CONTINUED.
+enum { PERFHOOK_TO_BE_CONTINUED = 2, PERFHOOK_PIECE_BYTES = 512 };
+
+struct perfhook_stack_piece {
+  struct perfhook_record_header record;
+  __u64 ticket;
+  __u64 address;
+  __u8 bytes[PERFHOOK_PIECE_BYTES];
+};
+
+struct perfhook_stopped_walk {
+  struct perfhook_record_header record;
+  __u64 ticket;
+  struct perfhook_image image;
+  struct perfhook_cursor cursor;
+};
+
+// NOLINTEND(modernize-*, *-avoid-c-arrays)

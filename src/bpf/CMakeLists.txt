@@ -1,4 +1,4 @@
-perfhook_require_libraries(bpf)
+perfhook_require_libraries(bpf elf)
 file(STRINGS ${PERFHOOK_libbpf_INCLUDE_DIR}/bpf/libbpf.h version_1_1 REGEX user_ring_buffer__new)
 if(NOT version_1_1)
   message(FATAL_ERROR "perfhook needs libbpf 1.1 or newer; ${PERFHOOK_libbpf_LIBRARY} is older")
@@ -22,6 +22,6 @@ endforeach()
 perfhook_add_component(bpf .)
 target_link_libraries(perfhook_bpf
   PUBLIC perfhook::core perfhook::symbols perfhook::libbpf
-  PRIVATE $<BUILD_INTERFACE:perfhook_skeletons>)
+  PRIVATE perfhook::libelf $<BUILD_INTERFACE:perfhook_skeletons>)
 # The library reads the layouts of the kit's headers.
 target_include_directories(perfhook_bpf PRIVATE ${PROJECT_SOURCE_DIR}/bpf/include)

@@ -100,6 +100,19 @@ bool describes_tracepoint_link(int link) {
   return link_info_word(link, perf_event_tracepoint_cookie).has_value();
 }
 
+std::optional<uint32_t> test_run(int program, std::span<const uint64_t> arguments, int cpu) {
+  bpf_attr request{};
+  request.test = {.prog_fd = static_cast<uint32_t>(program),
+                  .ctx_size_in = static_cast<uint32_t>(arguments.size_bytes()),
+                  .ctx_in = user_array(arguments),
+                  .flags = cpu >= 0 ? BPF_F_TEST_RUN_ON_CPU : 0,
+                  .cpu = static_cast<uint32_t>(cpu >= 0 ? cpu : 0)};
+  // The size ends at `cpu`, as it does in Linux 5.10.
+  const size_t size = offsetof(bpf_attr, test.cpu) + sizeof request.test.cpu;
+  if (::syscall(SYS_bpf, BPF_PROG_TEST_RUN, &request, size) != 0) return std::nullopt;
+  return request.test.retval;
+}
+
 uint64_t recursion_misses(int program) {
   bpf_prog_info info{};
   read_object_info(program, &info, sizeof info);

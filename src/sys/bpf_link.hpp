@@ -39,6 +39,10 @@ std::optional<uint64_t> missed_kprobe_hits(int link);
 /// counts the runs that it skips on tracepoints, for which there is no direct test.
 bool describes_tracepoint_link(int link);
 
+/// Runs a raw tracepoint's program once with these arguments, on `cpu` or else on the caller's.
+/// Gives its result, or nothing with errno set.
+std::optional<uint32_t> test_run(int program, std::span<const uint64_t> arguments, int cpu = -1);
+
 /// Runs of a program that the kernel counted as skipped; 0 where it keeps no such count.
 uint64_t recursion_misses(int program);
 

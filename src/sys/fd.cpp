@@ -38,6 +38,13 @@ Mapping Mapping::private_view(int fd, size_t size) noexcept {
   return view;
 }
 
+Mapping Mapping::anonymous(size_t size) noexcept {
+  Mapping zeroes;
+  void* address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address != MAP_FAILED) zeroes.bytes_ = {static_cast<std::byte*>(address), size};
+  return zeroes;
+}
+
 Mapping::~Mapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }

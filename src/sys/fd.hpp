@@ -42,6 +42,8 @@ class Mapping {
   Mapping(int fd, size_t size, int protection, off_t offset = 0) noexcept;
   /// For reading a file that may not be shared.
   static Mapping private_view(int fd, size_t size) noexcept;
+  /// Zeroes, which take memory only once they are written to.
+  static Mapping anonymous(size_t size) noexcept;
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping other) noexcept {
     std::swap(bytes_, other.bytes_);

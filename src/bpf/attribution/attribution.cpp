@@ -103,19 +103,13 @@ struct Attribution::Impl {
   }
 
   void end_running_slice(int cpu) const {
-    bpf_test_run_opts run{};
-    run.sz = sizeof run;
     const std::array<uint64_t, 3> no_next_task{};
-    run.ctx_in = no_next_task.data();
-    run.ctx_size_in = sizeof no_next_task;
-    run.flags = BPF_F_TEST_RUN_ON_CPU;
-    run.cpu = cpu;
-    int error = 0;
+    std::optional<uint32_t> must_retry;
     do {
-      error = -bpf_prog_test_run_opts(slice_end, &run);
-    } while (error == 0 && run.retval != 0);
+      must_retry = sys::test_run(slice_end, no_next_task, cpu);
+    } while (must_retry.value_or(0) != 0);
     // Nothing runs on a CPU that has gone offline.
-    if (error != 0 && error != ENXIO) {
+    if (const int error = errno; !must_retry && error != ENXIO) {
       throw sys::failure(error, concat("cannot credit the task that runs on CPU ", cpu));
     }
   }

@@ -1,12 +1,14 @@
 #include "bpf/object/elf_file.hpp"
 
-#include <elf.h>
 #include <fcntl.h>
+#include <libelf.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <perfhook/bpf/plain.hpp>
 
 #include <cerrno>
+#include <cstring>
+#include <memory>
 
 #include "base/text.hpp"
 #include "bpf/object/btf_check.hpp"
@@ -72,25 +74,25 @@ std::vector<std::span<const std::byte>> sections_called(const char* title,
                                                         std::span<const std::byte> elf,
                                                         const std::string& name) {
   const Elf64_Ehdr header = checked_elf_header(elf, name);
-  const auto holds = [&](uint64_t offset, uint64_t size) {
-    return offset <= elf.size() && size <= elf.size() - offset;
-  };
-  if (!holds(header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)))
+  // With a count of 0 the true one is elsewhere, and libelf would allocate for billions.
+  if (header.e_shnum == 0) throw broken_object(name, "damaged");
+  elf_version(EV_CURRENT);
+  // libelf only reads the bytes.
+  char* bytes = const_cast<char*>(reinterpret_cast<const char*>(elf.data()));
+  const std::unique_ptr<Elf, int (*)(Elf*)> file{elf_memory(bytes, elf.size()), elf_end};
+  size_t count = 0;
+  if (elf_getshdrnum(file.get(), &count) != 0 || count != header.e_shnum) {
     throw broken_object(name, "truncated");
-  std::vector<std::pair<uint32_t, std::span<const std::byte>>> sections(header.e_shnum);
-  for (size_t i = 0; i < sections.size(); ++i) {
-    const auto section = read_plain<Elf64_Shdr>(&elf[header.e_shoff + i * sizeof(Elf64_Shdr)]);
-    if (section.sh_type == SHT_NOBITS) continue;
-    if (!holds(section.sh_offset, section.sh_size)) throw broken_object(name, "truncated");
-    sections[i] = {section.sh_name, elf.subspan(section.sh_offset, section.sh_size)};
   }
-  if (header.e_shstrndx >= sections.size()) throw broken_object(name, "damaged");
-  const std::span<const std::byte> names = sections[header.e_shstrndx].second;
-  const size_t length = std::strlen(title) + 1;
   std::vector<std::span<const std::byte>> found;
-  for (const auto& [name_at, content] : sections) {
-    if (name_at + length <= names.size() && std::memcmp(&names[name_at], title, length) == 0) {
-      found.push_back(content);
+  for (Elf_Scn* at = nullptr; (at = elf_nextscn(file.get(), at)) != nullptr;) {
+    const Elf64_Shdr* section = elf64_getshdr(at);
+    if (section == nullptr || elf_rawdata(at, nullptr) == nullptr)
+      throw broken_object(name, "truncated");
+    const char* called = elf_strptr(file.get(), header.e_shstrndx, section->sh_name);
+    if (called == nullptr) throw broken_object(name, "damaged");
+    if (std::strcmp(called, title) == 0 && section->sh_type != SHT_NOBITS && section->sh_size > 0) {
+      found.push_back(elf.subspan(section->sh_offset, section->sh_size));
     }
   }
   return found;

@@ -10,6 +10,7 @@
 
 #include "base/text.hpp"
 #include "bpf/object/kernel_types.hpp"
+#include "bpf/object/libbpf_log.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"
 #include "sys/privilege.hpp"
@@ -24,6 +25,8 @@ namespace {
 
 using perfhook::detail::concat;
 using perfhook::detail::quote;
+
+constexpr size_t verifier_log_mib = 16;
 
 bool mentions_any(std::string_view text, std::initializer_list<std::string_view> signs) {
   return std::any_of(signs.begin(), signs.end(), [&](std::string_view sign) {
@@ -68,6 +71,11 @@ Refusal read_refusal(std::string_view log) {
                !(line[0] == 'R' && mentions_any(line, {"R10=fp"}))) {
       refusal.reason += concat(refusal.reason.empty() ? "" : "; ", line);
     }
+  }
+  // Before Linux 6.4, a log that does not fit loses its end and not its start.
+  if (log.size() + 1 >= verifier_log_mib << 20 &&
+      log.rfind("\nprocessed ") == std::string_view::npos) {
+    refusal.reason = concat("it is too complex to explain in a log of ", verifier_log_mib, " MiB");
   }
   return refusal;
 }
@@ -135,6 +143,15 @@ Error::Subject subject_of(std::string_view reason) {
   return {};
 }
 
+// libbpf stops at the first handler that fails, so its last warning about one is about that one.
+std::string refused_handler(const LibbpfLog& log) {
+  std::string_view name;
+  for (const std::string& warning : log.warnings()) {
+    if (warning.starts_with("prog '")) name = text_between(warning, "'", "'");
+  }
+  return std::string(name);
+}
+
 Error explain_libbpf_reason(int errnum, const std::string& attempt, const std::string& reason) {
   const std::string message = concat(attempt, ": ", reason);
   if (auto unread = explain_unread_kernel_types(attempt, reason)) return *unread;
@@ -160,6 +177,44 @@ Error explain_libbpf_reason(int errnum, const std::string& attempt, const std::s
   return {ErrorKind::failed, message,
           "check that definition, and that this kernel has its type; 'bpftool feature' lists them",
           errnum};
+}
+
+// libbpf goes on without an object's types when memory or descriptors run short, which would lose
+// its variables and the form of its maps.
+void require_whole_load(const bpf_object* loaded, const std::string& name, const LibbpfLog& log) {
+  const std::string attempt = "cannot load the types of " + quote(name);
+  bool kernel_refused_types = false;
+  for (const std::string_view warning : log.warnings()) {
+    if (!mentions_any(warning, {"Retrying without BTF", "Error loading .BTF"})) continue;
+    kernel_refused_types = true;
+    for (const int errnum : {ENOMEM, EMFILE, ENFILE, EPERM}) {
+      if (mentions_any(warning, {concat('-', errnum, ')'), concat(": -", errnum, '.'),
+                                 concat('-', strerrorname_np(errnum))})) {
+        throw sys::failure(errnum, attempt);
+      }
+    }
+  }
+  if (bpf_object__btf(loaded) != nullptr && bpf_object__btf_fd(loaded) < 0 &&
+      !kernel_refused_types) {
+    throw failed_libbpf_trial(attempt, "BTF");
+  }
+}
+
+[[noreturn]] void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& log,
+                                     std::string_view verifier_log) {
+  const std::string attempt = "cannot load " + quote(name);
+  if (errnum == EMFILE || errnum == ENFILE) throw sys::failure(errnum, attempt);
+
+  if (mentions_any(verifier_log, {".bss' is referenced but", "data' is referenced but"})) {
+    throw failed_libbpf_trial(attempt, "global variables");
+  }
+  if (!read_refusal(verifier_log).reason.empty()) throw_refusal(refused_handler(log), verifier_log);
+  if (errnum == EPERM || errnum == EACCES) {
+    throw load_not_permitted(errnum, attempt, sys::Privilege::current());
+  }
+
+  const std::string reason = log.reason(std::generic_category().message(errnum));
+  throw Error{explain_libbpf_reason(errnum, attempt, reason).set_subject(subject_of(reason))};
 }
 
 }  // namespace
@@ -193,43 +248,18 @@ std::optional<Error> explain_unread_kernel_types(const std::string& attempt,
                "descriptors"};
 }
 
-void require_whole_load(const bpf_object* loaded, const std::string& name, const LibbpfLog& log) {
-  const std::string attempt = "cannot load the types of " + quote(name);
-  bool kernel_refused_types = false;
-  for (const std::string_view warning : log.warnings()) {
-    if (!mentions_any(warning, {"Retrying without BTF", "Error loading .BTF"})) continue;
-    kernel_refused_types = true;
-    for (const int errnum : {ENOMEM, EMFILE, ENFILE, EPERM}) {
-      if (mentions_any(warning, {concat('-', errnum, ')'), concat(": -", errnum, '.'),
-                                 concat('-', strerrorname_np(errnum))})) {
-        throw sys::failure(errnum, attempt);
-      }
-    }
+void load_or_explain(bpf_object* object, const std::string& name) {
+  // libbpf has the verifier write its log only for a handler that it has refused once already.
+  const sys::Mapping buffer = sys::Mapping::anonymous(verifier_log_mib << 20);
+  if (!buffer) throw sys::failure(errno, "cannot load " + quote(name));
+  auto* verifier_log = reinterpret_cast<char*>(buffer.bytes().data());
+  for (bpf_program* at = nullptr; (at = bpf_object__next_program(object, at)) != nullptr;) {
+    bpf_program__set_log_buf(at, verifier_log, buffer.bytes().size());
   }
-  if (bpf_object__btf(loaded) != nullptr && bpf_object__btf_fd(loaded) < 0 &&
-      !kernel_refused_types) {
-    throw failed_libbpf_trial(attempt, "BTF");
-  }
-}
-
-void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& log) {
-  const std::string attempt = "cannot load " + quote(name);
-  if (errnum == EMFILE || errnum == ENFILE) throw sys::failure(errnum, attempt);
-
-  // libbpf sizes the buffer for the verifier's log, and names failed relocations in it.
-  for (const std::string& warning : log.warnings()) {
-    const auto text = text_between(warning, "-- BEGIN PROG LOAD LOG --\n", "-- END PROG LOAD LOG");
-    if (mentions_any(text, {".bss' is referenced but", "data' is referenced but"})) {
-      throw failed_libbpf_trial(attempt, "global variables");
-    }
-    if (!read_refusal(text).reason.empty()) throw_refusal(text_between(warning, "'", "'"), text);
-  }
-  if (errnum == EPERM || errnum == EACCES) {
-    throw load_not_permitted(errnum, attempt, sys::Privilege::current());
-  }
-
-  const std::string reason = log.reason(std::generic_category().message(errnum));
-  throw Error{explain_libbpf_reason(errnum, attempt, reason).set_subject(subject_of(reason))};
+  const LibbpfLog log;
+  const int error = -bpf_object__load(object);
+  if (error != 0) throw_load_failure(error, name, log, verifier_log);
+  require_whole_load(object, name, log);
 }
 
 }  // namespace detail

@@ -6,18 +6,13 @@
 #include <string>
 #include <string_view>
 
-#include "bpf/object/libbpf_log.hpp"
-
 struct bpf_object;
 
 namespace perfhook::bpf::detail {
 
-/// Throws the Error or VerifierError that explains why the kernel did not take object `name`.
-[[noreturn]] void throw_load_failure(int errnum, const std::string& name, const LibbpfLog& log);
-
-/// libbpf goes on without an object's types when memory or descriptors run short, which would lose
-/// its variables and the form of its maps. Throws if it has.
-void require_whole_load(const bpf_object* loaded, const std::string& name, const LibbpfLog& log);
+/// Loads an opened object, or throws the Error or VerifierError that explains why the kernel did
+/// not take all of it.
+void load_or_explain(bpf_object* object, const std::string& name);
 
 /// Empty unless libbpf failed to read a description of the kernel's types that is there.
 std::optional<Error> explain_unread_kernel_types(const std::string& attempt,

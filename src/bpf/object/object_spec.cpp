@@ -10,6 +10,7 @@
 #include "bpf/map/map_state.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/object/elf_file.hpp"
+#include "bpf/object/libbpf_log.hpp"
 #include "bpf/object/load_failure.hpp"
 #include "bpf/object/loaded_object.hpp"
 #include "bpf/object/tail_calls.hpp"
@@ -268,10 +269,7 @@ Object ObjectSpec::load() {
                            "cannot load " + quote(spent.name));
 
   const size_t mappable = mappable_maps(object);
-  const detail::LibbpfLog log;
-  const int error = -bpf_object__load(object);
-  if (error != 0) detail::throw_load_failure(error, spent.name, log);
-  detail::require_whole_load(object, spent.name, log);
+  detail::load_or_explain(object, spent.name);
   if (mappable_maps(object) < mappable) {
     throw detail::failed_libbpf_trial("cannot load " + quote(spent.name), "mapped arrays");
   }

@@ -1,9 +1,9 @@
 #include "bpf/stacks/kernel_namer.hpp"
 
-#include <bpf/bpf.h>
 #include <kernel_names.skel.h>
 
 #include "bpf/gate/built_in.hpp"
+#include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
@@ -15,12 +15,8 @@ class NamingProgram {
   std::optional<KernelFunction> ask(uint64_t address) {
     if (!std::exchange(was_tried_, true)) try_load();
     if (!skeleton_) return std::nullopt;
-    bpf_test_run_opts run{};
-    run.sz = sizeof run;
-    run.ctx_in = &address;
-    run.ctx_size_in = sizeof address;
     const int program = bpf_program__fd((*skeleton_)->progs.perfhook_name);
-    if (bpf_prog_test_run_opts(program, &run) != 0 || run.retval == 0) return std::nullopt;
+    if (sys::test_run(program, {&address, 1}).value_or(0) == 0) return std::nullopt;
     return parse(std::data((*skeleton_)->bss->answer));
   }
 

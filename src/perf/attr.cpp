@@ -3,6 +3,7 @@
 #include <perfhook/error.hpp>
 
 #include "base/text.hpp"
+#include "event/missing_rate.hpp"
 
 namespace perfhook::detail {
 namespace {
@@ -74,9 +75,7 @@ Rate choose_rate(const Event& event, std::optional<Rate> given) {
   }
   if (own) return *own;
   if (given) return *given;
-  throw Error(ErrorKind::invalid_argument,
-              quote(event.name()) + " has neither a period nor a frequency, so it never overflows",
-              "give exactly one, as in 'cycles/period=1000000/' or 'cpu-clock/freq=99/'");
+  throw missing_rate(event, "it never overflows");
 }
 
 }  // namespace perfhook::detail

@@ -88,7 +88,7 @@ std::string Deployment::metrics_page() const {
   for (const auto& [name, status] : statuses) {
     for (const cli::LossEntry& entry : cli::loss_entries()) {
       const Loss::Entry count = status.loss.get(entry.kind);
-      if (count) page.add(name + "," + label("kind", entry.name), std::to_string(*count));
+      if (count) page.add(name + "," + label("kind", entry.name()), std::to_string(*count));
     }
   }
   page.begin("perfhook_collector_series", "gauge", "Series in use, out of max_series.");

@@ -53,33 +53,23 @@ Rate sampling_rate(const CommandLine& line, const Event& leader) {
               "add -c N for every N of '" + leader.name() + "', or -F HZ");
 }
 
-Sampler open_sampler(const std::vector<Event>& group, Rate rate, SamplerOptions options) {
-  options.members.assign(group.begin() + 1, group.end());
-  return {group.front(), rate, options};
-}
-
-Sampler open_sampler_as_permitted(std::vector<Event> group, Rate rate,
-                                  const SamplerOptions& options, std::vector<std::string>& notes) {
-  try {
-    return open_sampler(group, rate, options);
-  } catch (const Error& refusal) {
-    if (refusal.kind() != ErrorKind::not_permitted) throw;
-    if (!std::all_of(group.begin(), group.end(), std::mem_fn(&Event::counts_user))) throw;
-  }
-  std::optional<Error> needs_kernel;
+Sampler open_sampler(const std::vector<Event>& asked, Rate rate, SamplerOptions options,
+                     std::vector<std::string>& notes) {
+  std::vector<Event> group = asked;
+  Sampler sampler = open_as_permitted(group, [&](const std::vector<Event>& events) {
+    options.members.assign(events.begin() + 1, events.end());
+    return Sampler{events.front(), rate, options};
+  });
   std::vector<std::string> narrowed;
-  for (Event& event : group) {
-    if (!event.counts_kernel()) continue;
-    if (happens_only_in_the_kernel(event)) needs_kernel = kernel_mode_is_closed(event);
-    narrowed.push_back(quote(event.name()));
-    event = event.user_only();
+  for (size_t i = 0; i < group.size(); ++i) {
+    if (group[i].counts_kernel() != asked[i].counts_kernel())
+      narrowed.push_back(quote(asked[i].name()));
   }
-  notes.push_back("sampling " + join(narrowed) +
-                  " in user mode only, which leaves out the kernel's work for the target; for "
-                  "that, run as root or set the sysctl kernel.perf_event_paranoid=1");
-  // What stops even user mode is the deeper obstacle, so it is looked for first.
-  Sampler sampler = open_sampler(group, rate, options);
-  if (needs_kernel) throw Error(*needs_kernel);
+  if (!narrowed.empty()) {
+    notes.push_back("sampling " + join(narrowed) +
+                    " in user mode only, which leaves out the kernel's work for the target; for "
+                    "that, run as root or set the sysctl kernel.perf_event_paranoid=1");
+  }
   return sampler;
 }
 
@@ -87,12 +77,12 @@ class SampleCollector final : public Collector {
  public:
   SampleCollector(const CommandLine& line, const Target& target)
       : events_(sampled_group(line)),
-        sampler_(open_sampler_as_permitted(events_, sampling_rate(line, events_.front()),
-                                           {.target = target,
-                                            .ring_size = line.size("ring-size", ranges::ring_bytes),
-                                            .time_ordered = true,
-                                            .batch_wakeups = true},
-                                           notes_)),
+        sampler_(open_sampler(events_, sampling_rate(line, events_.front()),
+                              {.target = target,
+                               .ring_size = line.size("ring-size", ranges::ring_bytes),
+                               .time_ordered = true,
+                               .batch_wakeups = true},
+                              notes_)),
         streaming_(line.format().name == "text" && !line.has("output")) {
     sampler_.enable();
   }

@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
-#include "bpf/attach/set_program.hpp"
 #include "bpf/gate/gate.hpp"
 #include "bpf/kit/aggregate_state.hpp"
 #include "bpf/object/access.hpp"
@@ -13,6 +12,7 @@
 #include "bpf/overflow/handler_group.hpp"
 #include "bpf/overflow/throttle_tally.hpp"
 #include "perf/attr.hpp"
+#include "perf/set_program.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -112,7 +112,7 @@ EventRequest handler_request(const Event& event, Rate rate, const std::string& h
                 attempt = "cannot attach handler " + quote(handler) + " to " + quote(event.name())](
                    const Slot& /*slot*/, int fd) {
     auto equipment = std::make_shared<Equipment>();
-    equipment->link = detail::set_program(fd, program->get(), cookie, attempt);
+    equipment->link = perfhook::detail::set_program(fd, program->get(), cookie, attempt);
     if (throttles) equipment->ring = throttles->watch(fd);
     return equipment;
   };

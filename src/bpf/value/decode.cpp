@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include <perfhook/bpf/plain.hpp>
 
+#include "base/text.hpp"
 #include "bpf/value/bits.hpp"
 #include "bpf/value/layout.hpp"
 
@@ -19,11 +19,6 @@ std::string hex_of_bytes(std::span<const std::byte> bytes) {
     text += digits[std::to_integer<size_t>(byte) & 0xf];
   }
   return text;
-}
-
-std::string hex_of_address(uint64_t address) {
-  std::array<char, 18> text{'0', 'x'};
-  return {text.data(), std::to_chars(text.begin() + 2, text.end(), address, 16).ptr};
 }
 
 std::string decimal_of_wide(UnsignedWide magnitude, bool is_negative) {
@@ -66,7 +61,7 @@ Value decode(const Layout& layout, const std::byte* bytes) {
     case Layout::Form::real:
       return layout.size == 4 ? double{read_plain<float>(bytes)} : read_plain<double>(bytes);
     case Layout::Form::pointer:
-      return hex_of_address(read_plain<uint64_t>(bytes));
+      return perfhook::detail::hex(read_plain<uint64_t>(bytes));
     case Layout::Form::text: {
       const std::string_view text{reinterpret_cast<const char*>(bytes), layout.size};
       return text.substr(0, text.find('\0'));

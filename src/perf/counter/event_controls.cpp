@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "perf/counter/counting_set.hpp"
+#include "perf/set_program.hpp"
 #include "sys/failure.hpp"
 #include "sys/perf.hpp"
 #include "sys/privilege.hpp"
@@ -35,35 +36,8 @@ void apply_ftrace_filter(int fd, const Event& event, const std::string& filter) 
               "compare the tracepoint's own fields, as in 'fd == 1 && count > 100'", errnum);
 }
 
-void apply_bpf_program(int fd, const Event& event, int program_fd) {
-  const int errnum =
-      sys::perf_ioctl(fd, PERF_EVENT_IOC_SET_BPF, static_cast<unsigned long>(program_fd));
-  if (errnum == 0) return;
-  const std::string attempt = "cannot attach a BPF program to " + quote(event.name());
-  const auto because = [&](ErrorKind kind, const char* reason, const char* hint) {
-    return Error(kind, concat(attempt, ": ", reason), hint, errnum);
-  };
-  switch (errnum) {
-    case EINVAL:
-      throw because(ErrorKind::invalid_argument, "the descriptor is no program of the right type",
-                    event.kind() == EventKind::tracepoint ? "load one with SEC(\"tracepoint\")"
-                                                          : "load one with SEC(\"perf_event\")");
-    case EACCES:
-      throw because(ErrorKind::invalid_argument, "it reads past the end of the tracepoint's record",
-                    "check its context struct against the tracepoint's format");
-    case EEXIST:
-      throw because(ErrorKind::invalid_argument, "it is attached to that tracepoint already",
-                    "attach it once: it runs for every task and CPU");
-    case E2BIG:
-      throw because(ErrorKind::limit_reached, "the tracepoint has 64 programs already",
-                    "detach one of them");
-    case EPROTO:
-      throw because(ErrorKind::invalid_argument,
-                    "it takes stacks, which a precise event must sample itself",
-                    "leave out the 'p' modifiers, or use bpf::PerfEvent");
-    default:
-      throw sys::failure(errnum, attempt);
-  }
+void apply_bpf_program(int fd, const Event& event, int program) {
+  set_program(fd, program, std::nullopt, "cannot attach a BPF program to " + quote(event.name()));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 
+#include "base/loss_names.hpp"
 #include "base/text.hpp"
 
 namespace perfhook::profile::detail {
@@ -19,13 +20,11 @@ std::string in_seconds(double nanoseconds) {
 }
 
 std::string losses(const Loss& loss) {
-  using Named = std::pair<Loss::Entry, const char*>;
+  using perfhook::detail::loss_names;
   std::string text;
-  for (const auto& [count, name] :
-       {Named{loss.map_full(), "map_full"}, Named{loss.stack_lost(), "stack_lost"},
-        Named{loss.ring_lost(), "ring_lost"}, Named{loss.handler_skipped(), "handler_skipped"},
-        Named{loss.throttled(), "throttled"}, Named{loss.cpu_gaps(), "cpu_gaps"}}) {
-    if (count > 0) text += concat(text.empty() ? "; loss: " : ", ", name, " ", *count);
+  for (size_t kind = 0; kind < loss_names.size(); ++kind) {
+    const Loss::Entry count = loss.get(static_cast<Loss::Kind>(kind));
+    if (count > 0) text += concat(text.empty() ? "; loss: " : ", ", loss_names[kind], " ", *count);
   }
   return text;
 }

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "base/grid.hpp"
 #include "base/text.hpp"
 #include "profile/format/labels.hpp"
 
@@ -12,6 +13,7 @@ namespace perfhook::profile {
 namespace {
 
 using perfhook::detail::concat;
+using perfhook::detail::Grid;
 
 struct FunctionTotals {
   std::string name;
@@ -64,23 +66,6 @@ std::vector<FunctionTotals> totals_by_function(const Profile& profile) {
   return functions;
 }
 
-// Figures go right, and the last two columns left. Names can be long, so they come last.
-std::string aligned(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], display_width(row[i]));
-  }
-  std::string out;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) {
-      const std::string padding(widths[i] - display_width(row[i]), ' ');
-      out += i + 2 < row.size() ? concat(padding, row[i], "  ") : concat(row[i], padding, "  ");
-    }
-    out += row.back() + '\n';
-  }
-  return out;
-}
-
 }  // namespace
 
 std::string to_top_list(const Profile& profile, const TopListOptions& options) {
@@ -90,14 +75,18 @@ std::string to_top_list(const Profile& profile, const TopListOptions& options) {
   uint64_t whole = 0;
   for (const FunctionTotals& function : functions) whole += function.self;
 
-  std::vector<std::vector<std::string>> rows{{"self", "total", "samples"}};
-  for (const std::string& event : profile.with_events) rows[0].push_back(detail::label(event));
-  rows[0].insert(rows[0].end(), {"file", "function"});
+  std::vector<Grid::Heading> headings{
+      {"self", Grid::right}, {"total", Grid::right}, {"samples", Grid::right}};
+  for (const std::string& event : profile.with_events)
+    headings.push_back({detail::label(event), Grid::right});
+  // Names can be long, so they come last.
+  headings.insert(headings.end(), {{"file"}, {"function"}});
+  Grid grid{std::move(headings)};
   const auto add_row = [&](const FunctionTotals& function, const std::string& total) {
-    auto& row = rows.emplace_back();
-    row = {detail::share(function.self, whole), total, std::to_string(function.samples)};
+    std::vector row{detail::share(function.self, whole), total, std::to_string(function.samples)};
     for (const uint64_t count : function.with) row.push_back(std::to_string(count));
     row.insert(row.end(), {function.file, function.name});
+    grid.add(std::move(row));
   };
   FunctionTotals rest{.with = std::vector<uint64_t>(profile.with_events.size())};
   for (size_t i = 0; i < functions.size(); ++i) {
@@ -112,7 +101,7 @@ std::string to_top_list(const Profile& profile, const TopListOptions& options) {
     rest.name = concat("(", functions.size() - options.rows, " more)");
     add_row(rest, "");
   }
-  return concat(detail::summary(profile), "\n\n", aligned(rows));
+  return concat(detail::summary(profile), "\n\n", grid.to_string());
 }
 
 }  // namespace perfhook::profile

@@ -19,7 +19,7 @@ std::vector<std::string> describe_losses(const Loss& loss, const CommandSpec& co
     }
     lines.push_back("lost: " + std::string(loss.is_exact(entry.kind) ? "" : "at least ") +
                     counted(count, entry.unit) + " " + std::string(entry.meaning) + " (" +
-                    std::string(entry.name) + "); " + std::string(cure));
+                    std::string(entry.name()) + "); " + std::string(cure));
   }
   return lines;
 }

@@ -81,7 +81,7 @@ std::string to_json(std::string_view command, const Report& report) {
   });
   out += R"(,"loss":)";
   append_json_items(out, "{}", loss_entries(), [&](const LossEntry& entry) {
-    append_json_name(out, entry.name);
+    append_json_name(out, entry.name());
     append_json(out, report.loss.get(entry.kind));
   });
   out += R"(,"notes":)";

@@ -69,10 +69,12 @@ struct Report {
 
 struct LossEntry {
   Loss::Kind kind;
-  std::string_view name;     ///< As in JSON.
   std::string_view unit;     ///< What it counts, in the singular: "update".
   std::string_view meaning;  ///< Follows the number and its unit: "found no room in a map".
   std::string_view cure;     ///< Unless the command has a better one.
+
+  /// As in JSON.
+  [[nodiscard]] std::string_view name() const;
 };
 
 /// Every kind of loss, in the order of a report.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "event/missing_rate.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -42,15 +43,7 @@ Event parse_in_group(std::string_view text, std::string_view modifiers) {
 // A breakpoint without one fires on every access.
 void require_rate(const EventHook::Use& use) {
   if (use.event.rate() || use.event.kind() == EventKind::breakpoint) return;
-  const std::string& name = use.event.name();
-  const std::string plain = use.event.generic_name().empty() ? "EVENT" : use.event.generic_name();
-  const char* mode = !use.event.counts_kernel() ? "u" : !use.event.counts_user() ? "k" : "";
-  throw Error(ErrorKind::invalid_argument,
-              quote(name) + " has neither a period nor a frequency, so " + quote(use.name) +
-                  " would never run",
-              "write " + use.name + "=" + plain + "/period=1000000/" + mode +
-                  " for once in so many events, or " + use.name + "=" + plain + "/freq=99/" + mode +
-                  " for so many times a second");
+  throw detail::missing_rate(use.event, quote(use.name) + " would never run", use.name + "=");
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -23,10 +23,7 @@ Value stack_addresses(bpf::RawMap::Bytes entry) {
     uint64_t address = 0;
     std::memcpy(&address, entry.data(), sizeof address);
     if (address == 0) break;
-    constexpr int hexadecimal = 16;
-    std::array<char, 16> digits{};
-    char* end = std::to_chars(digits.begin(), digits.end(), address, hexadecimal).ptr;
-    frames.emplace_back("0x" + std::string(digits.data(), end));
+    frames.emplace_back(detail::hex(address));
   }
   return frames;
 }

@@ -108,28 +108,19 @@ class EventPlanner {
     return std::nullopt;
   }
 
-  [[nodiscard]] std::optional<Error> obstacle_to(const Event& event) const {
+  bool opens_alone(Member& member) {
     try {
-      const Counter trial{event, *options_};
-      return std::nullopt;
+      std::vector<Event> alone{member.opened};
+      open_as_permitted(alone, [&](const auto& events) {
+        return Counter{events.front(), *options_};
+      });
+      member.opened = alone.front();
+      return true;
     } catch (const Error& error) {
       if (!is_refusal(error)) throw;
-      return error;
+      refuse(member.row, error);
+      return false;
     }
-  }
-
-  bool opens_alone(Member& member) {
-    const Event asked = member.opened;
-    std::optional<Error> error = obstacle_to(asked);
-    if (error && error->kind() == ErrorKind::not_permitted && asked.counts_user() &&
-        asked.counts_kernel()) {
-      member.opened = asked.user_only();
-      // What stops even user mode is the deeper obstacle, and its fix the smaller one.
-      error = obstacle_to(member.opened);
-      if (!error && happens_only_in_the_kernel(asked)) error = kernel_mode_is_closed(asked);
-    }
-    if (error) refuse(member.row, *error);
-    return !error;
   }
 
   // Events with one cause share one note.

@@ -312,7 +312,7 @@ TEST(StackReader, ReadsTheSameStacksFromVersion1OfTheKit) {
 }
 #endif
 
-TEST(StackReaderLive, ProcessesWhosePidsDifferByAPowerOfTwoKeepTheirIds) {
+TEST(StackReaderLive, ProcessesWithCollidingPidsKeepTheirIds) {
   REQUIRE_FEATURE("guest");
   const std::string handler = "on_tracepoint";
   const auto object = bpf::ObjectSpec::open(asset("stacks.bpf.o")).keep_only({&handler, 1}).load();
@@ -320,7 +320,8 @@ TEST(StackReaderLive, ProcessesWhosePidsDifferByAPowerOfTwoKeepTheirIds) {
   const auto attached = bpf::Tracepoint{"syscalls", "sys_enter_getppid"}.attach(object);
   constexpr uint64_t turns = 20;
   std::vector<pid_t> pids;
-  for (const pid_t wanted : {4000, 4000 + 8192, 4000 + 16384}) {
+  // The first two are equal in their low bits, and the last two share a set with the first.
+  for (const pid_t wanted : {4000, 4000 + 8192, 5597, 6584}) {
     test::write_file("/proc/sys/kernel/ns_last_pid", std::to_string(wanted - 1));
     const pid_t pid = fork();
     if (pid == 0) {

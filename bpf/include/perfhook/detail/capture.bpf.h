@@ -8,7 +8,9 @@
 #include <perfhook/detail/user_stack.bpf.h>
 
 #define PERFHOOK_SENT_STACKS 32768
-#define PERFHOOK_CODE_LAYOUTS 8192
+// A process may use any of the layouts in one set, which its pid chooses.
+#define PERFHOOK_LAYOUT_SET_BITS 11
+#define PERFHOOK_LAYOUTS_PER_SET 8
 
 // The reader changes these. In a struct, they would need its definition wherever a skeleton is
 // used.
@@ -31,15 +33,36 @@ struct perfhook_code_layout {
   __u64 since;
 };
 
+// It is no LRU hash, because that takes locks on which an NMI can deadlock.
 struct {
   __uint(type, BPF_MAP_TYPE_ARRAY);
-  __uint(max_entries, PERFHOOK_CODE_LAYOUTS);
+  __uint(max_entries, PERFHOOK_LAYOUTS_PER_SET << PERFHOOK_LAYOUT_SET_BITS);
   __type(key, __u32);
   __type(value, struct perfhook_code_layout);
 } stacks__perfhook_layouts SEC(".maps");
 
+// Gives the index of the process's layout or, if it has none, of the oldest one in its set. A
+// process whose layout is taken merely gets new ids.
+__noinline int perfhook_find_layout(__u32 process) {
+  const __u32 first =
+      (process * 0x9e3779b1 >> (32 - PERFHOOK_LAYOUT_SET_BITS)) * PERFHOOK_LAYOUTS_PER_SET;
+  __u32 oldest = first;
+  __u64 oldest_since = ~0ULL;
+#pragma nounroll
+  for (__u32 i = 0; i < PERFHOOK_LAYOUTS_PER_SET; ++i) {
+    const struct perfhook_code_layout* layout =
+        perfhook_state_at(&stacks__perfhook_layouts, first + i);
+    if (!layout || layout->process == process) return first + i;
+    if (layout->since < oldest_since) {
+      oldest = first + i;
+      oldest_since = layout->since;
+    }
+  }
+  return oldest;
+}
+
 static __always_inline struct perfhook_code_layout* perfhook_code_layout_of(__u32 process) {
-  return perfhook_state_at(&stacks__perfhook_layouts, process % PERFHOOK_CODE_LAYOUTS);
+  return perfhook_state_at(&stacks__perfhook_layouts, perfhook_find_layout(process));
 }
 
 // Gives whether anything changed.

@@ -2,8 +2,11 @@
 //
 // Each thread has a stack of the calls that it is in. A return is paired with its entry by the
 // stack pointer, so a call that never returns, or whose entry was not seen, disturbs no other.
+// A call that others have overtaken is parked, since it may be on a coroutine's stack and return
+// yet.
 
 #include "latency.h"
+#include "call_frame.bpf.h"
 #include "hit_key.bpf.h"
 #include "slice_counters.bpf.h"
 
@@ -16,6 +19,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // Two stack pointers further apart than this are on different stacks, such as an interrupt's.
 const volatile __u64 stack_reach = 0;
+
+const volatile bool parks_calls = false;
 
 __u64 unreturned_calls = 0;
 __u64 too_deep_calls = 0;
@@ -48,6 +53,14 @@ PERFHOOK_TABLE(calls, struct place, struct call, 1);
 PERFHOOK_HISTOGRAMS(times, struct perfhook_call_key, 1);
 PERFHOOK_SUMS(totals, struct perfhook_call_key, struct perfhook_call_counts, 1);
 
+// These count as unreturned meanwhile. Most were left by an exception, and are pushed out in time.
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 1);
+  __type(key, struct perfhook_call_frame);
+  __type(value, struct call);
+} parked SEC(".maps");
+
 static __always_inline struct call* call_at(__u64 task, __u64 level) {
   const struct place place = {task, level};
   return bpf_map_lookup_elem(&calls, &place);
@@ -58,12 +71,23 @@ static __always_inline void remove_call(__u64 task, __u64 level) {
   bpf_map_delete_elem(&calls, &place);
 }
 
-// Gives up on the calls from level `depth` on. Level 0's entry is left to the caller.
-static __always_inline void abandon_calls(struct call* thread, __u64 task, __u64 depth) {
+// Takes the call at a level off its thread's stack. Level 0's entry is left to the caller. The
+// verifier checks a function that is not static only once.
+__noinline int abandon_call(__u64 task, __u64 level, int may_return) {
+  const struct call* call = call_at(task, level);
+  if (call && may_return && parks_calls) {
+    const struct perfhook_call_frame frame = perfhook_call_frame_at(call->stack_pointer);
+    bpf_map_update_elem(&parked, &frame, call, BPF_ANY);
+  }
+  if (level) remove_call(task, level);
+  perfhook_atomic_add(&unreturned_calls, 1);
+  return 0;
+}
+
+static __always_inline void abandon_calls(struct call* thread, __u64 task, __u64 depth,
+                                          const bool may_return) {
   for (int i = 0; i < PERFHOOK_DEEPEST_CALL && PERFHOOK_ONCE(thread->depth) > depth; ++i) {
-    const __u64 level = --PERFHOOK_ONCE(thread->depth);
-    if (level) remove_call(task, level);
-    perfhook_atomic_add(&unreturned_calls, 1);
+    abandon_call(task, --PERFHOOK_ONCE(thread->depth), may_return);
   }
 }
 
@@ -98,19 +122,23 @@ static __always_inline void read_thread_counts(struct call* thread,
   ++thread->failures;
 }
 
-static __always_inline void enter(void* context, __u64 stack_pointer) {
+static __always_inline void enter(void* context, __u64 stack_pointer, const bool is_tail_call) {
+  if (parks_calls && unreturned_calls) {
+    const struct perfhook_call_frame frame = perfhook_call_frame_at(stack_pointer);
+    if (bpf_map_lookup_elem(&parked, &frame)) bpf_map_delete_elem(&parked, &frame);
+  }
   struct place place = {bpf_get_current_task(), 0};
   struct call* thread = perfhook_entry(calls, &place);
   if (!thread) return;
 
-  // Stacks grow down, so a call that began at or below this point is over.
+  // Stacks grow down, so a call that began at or below this point is over, unless it jumped here.
   for (int i = 0; i < PERFHOOK_DEEPEST_CALL && PERFHOOK_ONCE(thread->depth); ++i) {
     const __u64 level = PERFHOOK_ONCE(thread->depth) - 1;
     const struct call* last = call_at(place.task, level);
-    if (last && stack_pointer - last->stack_pointer >= stack_reach) break;
-    if (level) remove_call(place.task, level);
+    const __u64 height = last ? stack_pointer - last->stack_pointer : 1;
+    if (height >= stack_reach || (is_tail_call && height == 0)) break;
+    abandon_call(place.task, level, height != 0);
     PERFHOOK_ONCE(thread->depth) = level;
-    perfhook_atomic_add(&unreturned_calls, 1);
   }
 
   place.level = PERFHOOK_ONCE(thread->depth);
@@ -141,21 +169,33 @@ static __always_inline bool finish_counts(struct call* thread, struct call* call
   return thread->failures == call->failures_before && (__s64)any >= 0;
 }
 
+// Its thread's counters were not followed meanwhile.
+static __always_inline void leave_parked(void* context, __u64 stack_pointer, __u64 end_ns) {
+  const struct perfhook_call_frame frame = perfhook_call_frame_at(stack_pointer);
+  struct call* call = parks_calls ? bpf_map_lookup_elem(&parked, &frame) : 0;
+  if (!call) return;
+  perfhook_put_parts(call->key.words, context, PERFHOOK_PART_RESULT);
+  if (perfhook_record(times, &call->key, end_ns - call->start_ns) && counters_in_use) {
+    perfhook_atomic_add(&uncounted_calls, 1);
+  }
+  perfhook_atomic_add(&unreturned_calls, -1);
+  bpf_map_delete_elem(&parked, &frame);
+}
+
 static __always_inline void leave(void* context, __u64 stack_pointer) {
   const __u64 end_ns = bpf_ktime_get_ns();
   const __u64 task = bpf_get_current_task();
   struct call* thread = call_at(task, 0);
-  if (!thread) return;
-
-  __u64 level = thread->depth;
+  __u64 level = thread ? thread->depth : 0;
   struct call* call = 0;
-  for (int i = 0;; ++i) {
-    if (i == PERFHOOK_DEEPEST_CALL || !level) return;
+  for (int i = 0; i < PERFHOOK_DEEPEST_CALL && level; ++i) {
     call = --level ? call_at(task, level) : thread;
     if (call && call->stack_pointer == stack_pointer) break;
+    call = 0;
   }
+  if (!thread || !call) return leave_parked(context, stack_pointer, end_ns);
   const bool has_counts = counters_in_use && finish_counts(thread, call);
-  abandon_calls(thread, task, level + 1);
+  abandon_calls(thread, task, level + 1, true);
 
   perfhook_put_parts(call->key.words, context, PERFHOOK_PART_RESULT);
   if (perfhook_record(times, &call->key, end_ns - call->start_ns) && counters_in_use) {
@@ -173,7 +213,7 @@ static __always_inline void leave(void* context, __u64 stack_pointer) {
 // users.
 SEC("tracepoint")
 int enter_syscall(void* context) {
-  enter(context, 0);
+  enter(context, 0, false);
   return 1;
 }
 
@@ -185,18 +225,25 @@ int perfhook_leave_syscall(void* context) {
 
 SEC("kprobe")
 int enter_function(struct pt_regs* registers) {
-  enter(registers, PT_REGS_SP(registers));
+  enter(registers, PT_REGS_SP(registers), false);
+  return 0;
+}
+
+SEC("kprobe")
+int enter_by_tail_call(struct pt_regs* registers) {
+  enter(registers, PT_REGS_SP(registers), true);
+  return 0;
+}
+
+SEC("kprobe")
+int leave_at_return(struct pt_regs* registers) {
+  leave(registers, PT_REGS_SP(registers));
   return 0;
 }
 
 SEC("kprobe")
 int leave_function(struct pt_regs* registers) {
-#if defined(__TARGET_ARCH_x86)
-  // The return has taken its address off the stack.
-  leave(registers, PT_REGS_SP(registers) - sizeof(__u64));
-#else
-  leave(registers, PT_REGS_SP(registers));
-#endif
+  leave(registers, perfhook_stack_pointer_before_return(registers));
   return 0;
 }
 
@@ -206,7 +253,7 @@ int forget_thread(struct bpf_raw_tracepoint_args* context) {
   const __u64 task = context->args[0];
   struct call* thread = call_at(task, 0);
   if (!thread) return 0;
-  abandon_calls(thread, task, 0);
+  abandon_calls(thread, task, 0, false);
   remove_call(task, 0);
   return 0;
 }

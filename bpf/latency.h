@@ -5,7 +5,7 @@
 
 #include "hit_key.h"
 
-// The kernel's own limit on the return probes that one thread has pending in user space.
+// For each thread. The kernel has the same limit on its return probes in user space.
 #define PERFHOOK_DEEPEST_CALL 64
 #define PERFHOOK_MOST_CALL_COUNTERS 16
 

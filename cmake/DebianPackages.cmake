@@ -14,6 +14,15 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
+# The decoder is loaded on demand, so dpkg-shlibdeps does not see it. Its soname names its package.
+if(PERFHOOK_ZYDIS_INCLUDE_DIR)
+  find_library(PERFHOOK_ZYDIS_LIBRARY Zydis REQUIRED)
+  file(REAL_PATH ${PERFHOOK_ZYDIS_LIBRARY} zydis)
+  string(REGEX REPLACE ".*\\.so\\.([0-9]+\\.[0-9]+).*" "libzydis\\1" zydis ${zydis})
+  set(CPACK_DEBIAN_TOOL_PACKAGE_DEPENDS ${zydis})
+  set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS ${zydis})
+endif()
+
 set(CPACK_DEBIAN_TOOL_PACKAGE_NAME perfhook)
 set(CPACK_DEBIAN_TOOL_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_TOOL_PACKAGE_SUGGESTS libpfm4)

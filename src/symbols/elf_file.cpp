@@ -7,8 +7,10 @@
 #include <set>
 #include <tuple>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 #include "symbols/debug_file.hpp"
+#include "symbols/elf_parts.hpp"
 #include "symbols/find_binary.hpp"
 #include "symbols/function_search.hpp"
 #include "symbols/names.hpp"
@@ -118,6 +120,14 @@ struct ElfFile::Impl {
   std::optional<detail::SymbolTable> symbols;
   mutable std::vector<std::string> notes;
 };
+
+const detail::ElfImage& detail::image_of(const ElfFile& file) {
+  return perfhook::detail::Access::impl(file)->image;
+}
+
+const detail::SymbolTable& detail::symbols_of(const ElfFile& file) {
+  return perfhook::detail::Access::impl(file)->table();
+}
 
 ElfFile ElfFile::open(const std::string& name, const ElfFileOptions& options) {
   const auto load = [&](const std::string& wanted) {

@@ -87,6 +87,17 @@ void ElfImage::close_file() {
   file_.fd = {};
 }
 
+std::string ElfImage::read(uint64_t offset, uint64_t count) const {
+  if (offset >= size()) return {};
+  count = std::min(count, size() - offset);
+  if (!file_.fd) return {&memory_[offset], count};
+  std::string bytes(count, '\0');
+  const ssize_t got = ::pread(file_.fd.get(), bytes.data(), count, static_cast<off_t>(offset));
+  if (got < 0) throw sys::failure(errno, "cannot read " + quote(name_));
+  bytes.resize(static_cast<size_t>(got));
+  return bytes;
+}
+
 void ElfImage::check_identity(std::string_view start) const {
   if (!start.starts_with(ELFMAG)) {
     throw Error{ErrorKind::invalid_argument, quote(name_) + " is not an ELF file",
@@ -110,8 +121,8 @@ void ElfImage::read_segments() {
     if (gelf_getphdr(elf(), i, &segment) == nullptr)
       throw libelf_failure("its segments are cut short");
     if (segment.p_type == PT_LOAD) {
-      segments_.push_back(
-          {segment.p_vaddr, segment.p_offset, segment.p_filesz, (segment.p_flags & PF_X) != 0});
+      segments_.push_back({segment.p_vaddr, segment.p_offset, segment.p_filesz,
+                           (segment.p_flags & PF_X) != 0, (segment.p_flags & PF_W) != 0});
     } else if (segment.p_type == PT_NOTE && segment.p_filesz <= note_room) {
       // The kernel, too, takes the build id from the segments. libelf keeps each that it reads.
       note_room -= segment.p_filesz;

@@ -22,6 +22,7 @@ struct Segment {
   uint64_t offset = 0;
   uint64_t size = 0;
   bool executable = false;
+  bool writable = false;
 };
 
 enum class Within { code, any_segment };
@@ -78,6 +79,9 @@ class ElfImage {
   /// Never null. Throws for a section that is cut short, hollow or larger than largest_section.
   [[nodiscard]] Elf_Data* data(const Section& section) const;
   [[nodiscard]] std::string_view bytes(const Section& section) const;
+
+  /// So many bytes from a position in the file, or as many as it has there.
+  [[nodiscard]] std::string read(uint64_t offset, uint64_t count) const;
 
   using NoteVisitor =
       std::function<void(std::string_view owner, uint32_t type, std::string_view content)>;

@@ -28,7 +28,8 @@ constexpr int native_machine = EM_X86_64;
 constexpr std::string_view multiarch_folder = "x86_64-linux-gnu";
 #endif
 
-// "c" and "libc" name libc.so.6 and libc-2.31.so, but not libcrypt.so.1 or libc-client.so.
+}  // namespace
+
 bool names_library(std::string_view name, std::string_view file) {
   for (const std::string& stem : {std::string(name), concat("lib", name)}) {
     if (!file.starts_with(stem) || file.find(".so") == std::string_view::npos) continue;
@@ -41,6 +42,8 @@ bool names_library(std::string_view name, std::string_view file) {
   }
   return false;
 }
+
+namespace {
 
 std::string link_target(const std::string& link) {
   std::array<char, PATH_MAX> path{};

@@ -106,4 +106,29 @@ std::vector<PltStub> plt_stubs(const ElfImage& image) {
   return stubs;
 }
 
+std::map<uint64_t, GotEntry> got_entries(const ElfImage& image) {
+  std::map<uint64_t, GotEntry> entries;
+  const Section* table = image.section(".got");
+  if (table == nullptr || image.header().e_ident[EI_CLASS] != ELFCLASS64) return entries;
+  const std::string_view slots = image.bytes(*table).substr(0, most_stubs * sizeof(uint64_t));
+  for (size_t at = 0; at + sizeof(uint64_t) <= slots.size(); at += sizeof(uint64_t)) {
+    entries[table->header.sh_addr + at].address = word_at<uint64_t>(slots, at);
+  }
+  for (const std::string_view name : {".rela.plt", ".rela.dyn"}) {
+    const Section* section = image.section(name);
+    if (section == nullptr) continue;
+    Elf_Data* relocations = image.data(*section);
+    GElf_Rela relocation{};
+    for (int i = 0; gelf_getrela(relocations, i, &relocation) != nullptr; ++i) {
+      const auto entry = entries.find(relocation.r_offset);
+      if (entry == entries.end()) continue;
+      const auto type = GELF_R_TYPE(relocation.r_info);
+      const bool is_relative = type == R_X86_64_RELATIVE || type == R_AARCH64_RELATIVE;
+      entry->second = {dynamic_symbol_name(image, *section, GELF_R_SYM(relocation.r_info)),
+                       is_relative ? static_cast<uint64_t>(relocation.r_addend) : 0};
+    }
+  }
+  return entries;
+}
+
 }  // namespace perfhook::symbols::detail

@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "sys/failure.hpp"
+#include "sys/file.hpp"
 #include "sys/mounts.hpp"
 
 namespace perfhook::sys {
@@ -53,6 +54,24 @@ Fd open_cgroup(const std::string& path, CgroupHierarchy hierarchy) {
                 name + " is not in the hierarchy that the kernel can filter by", hint);
   }
   return fd;
+}
+
+std::vector<int> processes_in_cgroup(const Fd& folder) {
+  std::vector<int> pids;
+  for (std::vector<std::string> paths{"."}; !paths.empty();) {
+    const std::string path = std::move(paths.back());
+    paths.pop_back();
+    const auto listed = read_file(path + "/cgroup.procs", folder.get());
+    if (!listed && errno == ENOTDIR) continue;
+    for (const std::string_view line : detail::split(listed ? *listed : std::string_view{}, '\n')) {
+      if (const auto pid = detail::parse_number<int>(line); pid > 0) pids.push_back(*pid);
+    }
+    for (const auto& name :
+         list_directory(path, folder.get()).value_or(std::vector<std::string>{})) {
+      paths.push_back(detail::concat(path, '/', name));
+    }
+  }
+  return pids;
 }
 
 }  // namespace perfhook::sys

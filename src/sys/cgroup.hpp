@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "sys/fd.hpp"
 
@@ -14,5 +15,8 @@ enum class CgroupHierarchy {
 /// Opens a cgroup's folder, given that folder or the cgroup's name within the hierarchy. Throws if
 /// there is none, or it belongs to another hierarchy.
 Fd open_cgroup(const std::string& path, CgroupHierarchy hierarchy);
+
+/// The processes in an open cgroup and in all below it that the caller's pid namespace sees.
+std::vector<int> processes_in_cgroup(const Fd& folder);
 
 }  // namespace perfhook::sys

@@ -54,7 +54,7 @@ TEST(UprobeLive, CountsTheTreeOnEntryAndReturn) {
   EXPECT_EQ(entries.sum(), probed_tree_indices);
   EXPECT_EQ(returns.sum(), probed_tree_indices + 110);
   EXPECT_EQ(on_entry.hook_loss().handler_skipped(), 0);
-  EXPECT_EQ(on_return.hook_loss().handler_skipped(), std::nullopt);
+  EXPECT_EQ(on_return.hook_loss().handler_skipped(), 0);
 }
 
 TEST(Uprobe, CountsExactlyHoweverTheFileWasLinked) {

@@ -42,6 +42,17 @@ int on_entry(struct pt_regs* registers) { return count(PT_REGS_PARM1(registers))
 SEC("kretprobe")
 int on_return(struct pt_regs* registers) { return count(PT_REGS_RC(registers)); }
 
+// Adds up where the calls have returned to.
+SEC("kretprobe")
+int on_return_to_caller(struct pt_regs* registers) {
+  __u64 leaf = 0;
+  bpf_get_stack(registers, &leaf, sizeof leaf, BPF_F_USER_STACK);
+  return count(leaf == PT_REGS_IP(registers) && leaf == PT_REGS_RC(registers));
+}
+
+SEC("kretprobe")
+int on_return_of_function(struct pt_regs* registers) { return count(bpf_get_func_ip(registers)); }
+
 // A global function, which the verifier can check only by its type.
 __noinline int count_apart(__u64 value) { return count(value); }
 

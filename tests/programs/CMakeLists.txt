@@ -12,6 +12,12 @@ function(perfhook_add_workload name)
   add_dependencies(test_programs ${name})
 endfunction()
 
+# A cross compiler looks for ld.lld only under its own prefix, or in a folder given with -B.
+find_program(PERFHOOK_LLD ld.lld REQUIRED)
+set(PERFHOOK_LLD_FOLDER ${CMAKE_CURRENT_BINARY_DIR}/lld)
+file(MAKE_DIRECTORY ${PERFHOOK_LLD_FOLDER})
+file(CREATE_LINK ${PERFHOOK_LLD} ${PERFHOOK_LLD_FOLDER}/ld.lld SYMBOLIC)
+
 file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)

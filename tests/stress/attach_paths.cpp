@@ -144,6 +144,8 @@ std::vector<AttachPath> attach_paths() {
       {"raw_tracepoint", handler_on(bpf::RawTracepoint{"sys_enter"}, process, "on_raw_getppid")},
       {"syscall", handler_on(bpf::Syscall{"getppid"}, &Stage::cgroup, "on_record")},
       {"uprobe", handler_on(bpf::Uprobe{program, "hooked_function"}, process, "on_entry", true)},
+      {"uretprobe",
+       handler_on(bpf::Uprobe{program, "hooked_function"}.on_return(), process, "on_return")},
       {"usdt", handler_on(bpf::Usdt{program, "every_hook", "round"}, process, "on_usdt", true,
                           "probe_usdt")},
       {"kprobe", handler_on(kprobe, process, "on_entry"), true, Stage::all_rounds, "kprobes"},

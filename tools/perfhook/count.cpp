@@ -6,6 +6,7 @@
 
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "hook_options.hpp"
 #include "ranges.hpp"
 #include "unwind_options.hpp"
 
@@ -53,12 +54,16 @@ std::string counted_stacks_text(std::vector<Row> rows, const Value::Record& keys
 class CountCollector final : public Collector {
  public:
   CountCollector(const CommandLine& line, const Target& target)
-      : hook_(bpf::Hook::parse(line.all("HOOK").front())),
+      : hook_(heed_force(line, bpf::Hook::parse(line.all("HOOK").front()))),
         hits_(hook_, hit_count_options(line, target)) {
     for (const std::string& name : line.list("by")) blank_key_.push_back({name, {}});
+    // That guards probed files from the start.
+    hits_.refresh();
   }
 
-  [[nodiscard]] std::string subject() const override { return printable(hook_.to_string()); }
+  [[nodiscard]] std::string subject() const override {
+    return printable(hook_.to_string()) + in_files(hits_.files());
+  }
   [[nodiscard]] std::vector<int> fds() const override {
     return has_stacks() ? std::vector{hits_.fd()} : std::vector<int>{};
   }
@@ -126,7 +131,8 @@ CommandSpec count_command() {
                        .help = "Room for N keys in one interval (default 131,072)"},
                       depth_option(),
                       unwind_option(),
-                      unwind_memory_option()},
+                      unwind_memory_option(),
+                      force_option()},
           .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"}},
           .collect = make_collector<CountCollector>};
 }

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
+#include "hook_options.hpp"
 #include "ranges.hpp"
 
 namespace perfhook::cli {
@@ -59,12 +60,17 @@ Table latency_table(const bpf::LatencyOptions& options) {
 class LatencyCollector final : public Collector {
  public:
   LatencyCollector(const CommandLine& line, const Target& target)
-      : hook_(bpf::Hook::parse(line.all("HOOK").front()).on_entry()),
+      : hook_(heed_force(line, bpf::Hook::parse(line.all("HOOK").front()).on_entry())),
         options_(latency_options(line, target)),
         blank_(latency_table(options_)),
-        latency_(hook_, options_) {}
+        latency_(hook_, options_) {
+    // That guards probed files from the start.
+    latency_.refresh();
+  }
 
-  [[nodiscard]] std::string subject() const override { return printable(hook_.to_string()); }
+  [[nodiscard]] std::string subject() const override {
+    return printable(hook_.to_string()) + in_files(latency_.files());
+  }
   void refresh() override { latency_.refresh(); }
   void stop() override { latency_.stop(); }
   Loss loss() override { return latency_.loss(); }
@@ -125,7 +131,8 @@ CommandSpec latency_command() {
                    .repeatable = true},
                   {.name = "max-keys",
                    .value_name = "N",
-                   .help = "Room for at least N keys in one interval (default 4,096)"}},
+                   .help = "Room for at least N keys in one interval (default 4,096)"},
+                  force_option()},
       .cures = {{Loss::Kind::map_full, "raise --max-keys, or shorten --interval"},
                 {Loss::Kind::handler_skipped,
                  "time a system call, or a function with fewer calls under way at once"}},

@@ -28,7 +28,9 @@ class [[nodiscard]] Attachment {
   void enable();
   /// A new period or frequency. Throws for a probe, which has neither.
   void set_rate(Rate rate);
-  /// Follows CPUs that have gone offline or come online. Call it about once a second.
+  /// Follows CPUs that have gone offline or come online, and probed files that have been replaced.
+  /// Call it at the start and then about once a second. From the first call on, whoever opens a
+  /// probed file for writing waits until the next call has taken the probes out of it.
   void refresh();
 
   /// Everything lost so far: hook_loss() plus Object::loss().
@@ -39,6 +41,8 @@ class [[nodiscard]] Attachment {
   [[nodiscard]] std::vector<std::string> notes() const;
   /// Whether the gate program enforces the scope, rather than the perf events themselves.
   [[nodiscard]] bool is_gated() const;
+  /// The programs or libraries that a uprobe or USDT probe is in now. Empty for other hooks.
+  [[nodiscard]] std::vector<std::string> files() const;
   /// The events or links that carry the handler. They stay owned by this, and may be replaced by
   /// any call that changes it or its group.
   [[nodiscard]] std::vector<int> fds() const;

@@ -46,8 +46,11 @@ class HitCount {
   [[nodiscard]] int fd() const;
   /// Ends the counting for good. The next drain gives the rest.
   void stop();
-  /// Follows CPU hotplug and removed cgroups. Call it about once a second.
+  /// Follows CPU hotplug, removed cgroups and replaced files, as Attachment::refresh() does. Call
+  /// it about once a second.
   void refresh();
+  /// The programs or libraries that a uprobe or USDT probe is in now.
+  [[nodiscard]] std::vector<std::string> files() const;
 
   /// Since it was made. map_full counts the hits whose key found no room.
   [[nodiscard]] Loss loss() const;

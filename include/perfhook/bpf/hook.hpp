@@ -39,6 +39,8 @@ class Hook {
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   /// Whether it is the return of a kprobe, syscall or uprobe.
   [[nodiscard]] bool is_return() const noexcept { return is_return_; }
+  /// Whether it came from forced().
+  [[nodiscard]] bool is_forced() const noexcept { return is_forced_; }
   /// Each is empty for a kind that has no such part.
   [[nodiscard]] const std::optional<Event>& event() const noexcept { return event_; }
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
@@ -50,7 +52,7 @@ class Hook {
   /// The entry or the return of the same function or system call. They throw for other kinds.
   [[nodiscard]] Hook on_entry() const;
   [[nodiscard]] Hook on_return() const;
-  /// The same hook, allowed even where it may crash the target: see Uprobe::force().
+  /// The same hook, allowed even where it may harm a program: see Uprobe::force().
   [[nodiscard]] Hook forced() const;
 
   /// As the kind's own builder does. An empty `handler` is the only one of the right type.

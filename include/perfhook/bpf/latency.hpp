@@ -60,9 +60,9 @@ class Calls {
 ///     calls.counts()[0]);
 class Latency {
  public:
-  /// Takes a kprobe, uprobe or syscall. With events, it first measures what its probes add to them,
-  /// on calls that the calling thread makes to a function that does nothing; notes() has the
-  /// result.
+  /// Takes a kprobe, uprobe or syscall. It measures what its probes add, on calls that the calling
+  /// thread makes to a function that does nothing: at once if there are events, and else in the
+  /// first drain() that has brief calls. notes() has the result where it matters.
   explicit Latency(const Hook& hook, const LatencyOptions& options = {});
   Latency(Latency&& other) noexcept;
   Latency& operator=(Latency&& other) noexcept;
@@ -73,8 +73,11 @@ class Latency {
   [[nodiscard]] std::vector<Calls> drain();
   /// Ends the measuring for good. The next drain gives the rest.
   void stop();
-  /// Follows CPU hotplug and removed cgroups. Call it about once a second.
+  /// Follows CPU hotplug, removed cgroups and replaced files, as Attachment::refresh() does. Call
+  /// it about once a second.
   void refresh();
+  /// The programs or libraries that a uprobe is in now.
+  [[nodiscard]] std::vector<std::string> files() const;
 
   /// Since it was made. map_full counts the calls that found no room, and handler_skipped those
   /// whose entry, return or counters were missed.

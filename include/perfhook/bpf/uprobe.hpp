@@ -15,7 +15,8 @@ namespace perfhook::bpf {
 ///     auto attached = Uprobe{"./app", "app::work"}.handler("on_work").pid(p).attach(object);
 ///
 /// `file` is a path, or a short name ("c", "libssl", "bash") that is sought among the target's own
-/// files first. With a pid or tid, an absolute path is read below that task's root.
+/// files first. With a pid or tid, an absolute path is read below that task's root. The probe
+/// follows the file when it is replaced, as long as Attachment::refresh() is called.
 class Uprobe : public Builder<Uprobe> {
  public:
   /// A symbol, a C++ or Rust name, or a shell pattern. Without parameters, a C++ name means every
@@ -25,17 +26,22 @@ class Uprobe : public Builder<Uprobe> {
   Uprobe(std::string file, symbols::Address address) : file_(std::move(file)), place_(address) {}
   Uprobe(std::string file, symbols::FileOffset offset) : file_(std::move(file)), place_(offset) {}
 
+  /// Runs the handler when a call returns. The probes go on the function's return instructions, so
+  /// exceptions, long jumps and coroutines work as they do without them. Where those cannot all be
+  /// found, the kernel's return probe stands in, and Attachment::notes() says so.
   Uprobe& on_return() {
     on_return_ = true;
     return *this;
   }
-  /// The instruction so many bytes into a single named function. The kernel cannot tell whether one
-  /// starts there, and a probe inside an instruction corrupts the program.
+  /// The instruction so many bytes into a single named function. attach() throws if none starts
+  /// there.
   Uprobe& offset(uint64_t bytes) {
     offset_ = bytes;
     return *this;
   }
-  /// Allows a return probe in a Go program, which may then crash when a stack grows.
+  /// Allows what may harm a program, and is otherwise refused: the kernel's return probe on a
+  /// function that it is known to break or outside the target, a return probe in Go, and a place
+  /// that cannot be checked to be the start of an instruction.
   Uprobe& force() {
     force_ = true;
     return *this;

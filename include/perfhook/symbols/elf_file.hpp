@@ -9,6 +9,10 @@
 #include <string_view>
 #include <vector>
 
+namespace perfhook::detail {
+struct Access;
+}
+
 namespace perfhook::symbols {
 
 /// An address as the linker gave it, which nm and objdump print.
@@ -118,6 +122,7 @@ class ElfFile {
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
+  friend struct perfhook::detail::Access;
   struct Impl;
   explicit ElfFile(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;

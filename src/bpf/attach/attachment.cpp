@@ -67,6 +67,8 @@ std::vector<std::string> Attachment::notes() const {
 
 bool Attachment::is_gated() const { return attached(impl_).is_gated(); }
 
+std::vector<std::string> Attachment::files() const { return attached(impl_).files(); }
+
 std::vector<int> Attachment::fds() const { return attached(impl_).fds(); }
 
 }  // namespace perfhook::bpf

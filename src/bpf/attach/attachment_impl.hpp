@@ -30,6 +30,7 @@ struct Attachment::Impl {
   [[nodiscard]] virtual std::vector<std::string> notes() const = 0;
   [[nodiscard]] virtual bool is_gated() const = 0;
   [[nodiscard]] virtual std::vector<int> fds() const = 0;
+  [[nodiscard]] virtual std::vector<std::string> files() const { return {}; }
 
   sys::Owner owner;
   Object object;

@@ -69,6 +69,15 @@ bool is_sleepable(const Handler& handler) {
          (bpf_program__flags(handler.program) & BPF_F_SLEEPABLE) != 0;
 }
 
+void refuse_session(const Handler& handler) {
+  if (handler.info.kind == HandlerKind::probe &&
+      section_kind(handler.info.section).find(".session") != std::string_view::npos) {
+    throw Error(ErrorKind::not_supported,
+                "handler " + perfhook::detail::quote(handler.info.name) + " is for a probe session",
+                "write one handler for the entry and one for the return");
+  }
+}
+
 sys::Fd copy_handler(const Object& object, const Handler& handler, uint32_t attach_type) {
   // libbpf keeps a program's instructions as it loaded them, with calls and maps resolved.
   const std::span code{bpf_program__insns(handler.program), bpf_program__insn_cnt(handler.program)};

@@ -17,6 +17,9 @@ std::string_view section_target(std::string_view section);
 uint32_t attach_type_of(const Handler& handler);
 bool is_sleepable(const Handler& handler);
 
+/// Throws for a handler that expects to run at both ends of a call.
+void refuse_session(const Handler& handler);
+
 /// The same instructions on the same maps, loaded again for another attach type. The kernel fixes
 /// at load whether a probe's program is for single probes or for one link with many.
 sys::Fd copy_handler(const Object& object, const Handler& handler, uint32_t attach_type);

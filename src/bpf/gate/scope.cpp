@@ -169,6 +169,15 @@ perfhook_scope_state Scope::read_state() const {
   return state;
 }
 
+bool Scope::holds(int pid) const {
+  const uint32_t index = static_cast<uint32_t>(pid) / PERFHOOK_MARKS_PER_WORD;
+  uint64_t word = 0;
+  if (bpf_map_lookup_elem(marks_.get(), &index, &word) != 0) {
+    throw sys::failure(errno, "cannot read the scope of " + target_.to_string());
+  }
+  return (word >> static_cast<uint32_t>(pid) % PERFHOOK_MARKS_PER_WORD * 2 & 3) != 0;
+}
+
 // Once the process has ended its id may be another's, and in a forked copy of this program the id
 // may belong to another namespace.
 bool Scope::stands_for(const Target& target) const {

@@ -34,6 +34,9 @@ class Scope {
   /// Makes the maps of scope.bpf.h in `opened` this scope's.
   void share_with(bpf_object* opened) const;
 
+  /// For a process: whether the one with this id in the initial pid namespace is of its tree.
+  [[nodiscard]] bool holds(int pid) const;
+
   /// If the kernel ever skipped the tracker, these say that tasks may be missing.
   [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
 #include "bpf/object/access.hpp"
+#include "bpf/uprobe/calls.hpp"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {
@@ -27,7 +28,11 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
     : kind_(kind),
       keys_(std::move(keys)),
       object_(load(options)),
-      aggregates_{object_.raw_aggregate("times")} {
+      aggregates_{object_.raw_aggregate("times")},
+      unreturned_calls_(object_.global<uint64_t>("unreturned_calls")),
+      too_deep_calls_(object_.global<uint64_t>("too_deep_calls")),
+      uncounted_calls_(object_.global<uint64_t>("uncounted_calls")),
+      calls_(object_.raw_map("calls")) {
   hook("forget_thread", "sched_process_exit");
   // A task runs on in the kernel after the first of these, and exec leaves only user calls behind.
   if (kind == Hook::Kind::kprobe) hook("forget_thread", "sched_process_free");
@@ -37,7 +42,6 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
   aggregates_.push_back(object_.raw_aggregate("totals"));
   // Wherever a call begins, it may go on on any CPU.
   counters_.emplace(options.with, Target::system(), object_);
-  counters_->enable();
   hook("switch_thread", "sched_switch");
 }
 
@@ -49,7 +53,14 @@ Object CallTimer::load(const LatencyOptions& options) const {
   const uint32_t counters = counters_needed(options);
 
   auto spec = ObjectSpec::from_skeleton<latency_bpf>("the program that times calls");
-  std::vector<std::string> handlers{entry_handler(), exit_handler(), "forget_thread"};
+  std::vector<std::string> handlers{"enter_function", "leave_function", "forget_thread"};
+  if (kind_ == Hook::Kind::syscall)
+    handlers = {"enter_syscall", "perfhook_leave_syscall", "forget_thread"};
+  if (kind_ == Hook::Kind::uprobe) {
+    constexpr uint64_t parked_calls = 8192;
+    handlers.insert(handlers.end(), {"enter_by_tail_call", "leave_at_return"});
+    spec.set("parks_calls", true).set_capacity("parked", parked_calls);
+  }
   spec.set("stack_reach", kind_ == Hook::Kind::kprobe ? kernel_stack_bytes : uint64_t{INT64_MAX});
   spec.set_capacity("calls", std::max(room, least_calls_at_once)).set_capacity("times", keys);
   if (counters != 0) {
@@ -68,36 +79,60 @@ Object CallTimer::load(const LatencyOptions& options) const {
 void CallTimer::hook(const char* handler, const char* tracepoint) {
   sys::Fd link = sys::link_raw_tracepoint(find_handler(object_, handler).fd, tracepoint);
   if (!link) throw built_in_failure(errno, concat("cannot attach to ", tracepoint));
-  hooks_.push_back(std::move(link));
+  hooks_.emplace_back(std::move(link));
 }
 
-std::string CallTimer::entry_handler() const {
-  return kind_ == Hook::Kind::syscall ? "enter_syscall" : "enter_function";
+void CallTimer::attach(const Hook& hook, const Target& target,
+                       const std::function<void(CallShape)>& prepare) {
+  const auto start = [&](CallShape shape) {
+    if (prepare) prepare(shape);
+    if (counters_) counters_->enable();
+  };
+  if (kind_ == Hook::Kind::uprobe) {
+    const CallHandlers handlers{.on_call = find_handler(object_, "enter_function"),
+                                .on_tail_call = find_handler(object_, "enter_by_tail_call"),
+                                .at_return = find_handler(object_, "leave_at_return"),
+                                .after_return = find_handler(object_, "leave_function")};
+    entries_ = attach_to_calls(object_, handlers, UserPlace::of(hook), target, start);
+    return;
+  }
+  start({});
+  // A call that began in scope may return on another CPU or in another cgroup. The exit comes
+  // first, so that no call is entered that could not be left.
+  const bool is_syscall = kind_ == Hook::Kind::syscall;
+  exits_ = hook.on_return().attach(
+      object_, is_syscall ? "perfhook_leave_syscall" : "leave_function", Target::system());
+  entries_ = hook.attach(object_, is_syscall ? "enter_syscall" : "enter_function", target);
 }
 
-std::string CallTimer::exit_handler() const {
-  return kind_ == Hook::Kind::syscall ? "perfhook_leave_syscall" : "leave_function";
+void CallTimer::stop() {
+  entries_.value().disable();
+  if (exits_) exits_->disable();
 }
 
 std::vector<Calls> CallTimer::read(bool handlers_run) {
-  std::vector<Tally> tallies;
   if (handlers_run) {
-    tallies = RawAggregate::drain_together(aggregates_);
-  } else {
-    for (const RawAggregate& aggregate : aggregates_) tallies.push_back(aggregate.peek());
+    undecoded_.push_back(RawAggregate::drain_together(aggregates_));
+  } else if (!has_last_tallies_) {
+    std::vector<Tally> last;
+    last.reserve(aggregates_.size());
+    for (const RawAggregate& aggregate : aggregates_) last.push_back(aggregate.peek());
+    undecoded_.push_back(std::move(last));
+    has_last_tallies_ = true;
   }
   keys_.refresh();
+  if (counters_) counters_->inspect();
 
   struct Gathered {
     Histogram times;
     std::optional<perfhook_slice> sums;
   };
   std::map<Value, Gathered> merged;
-  for (size_t i = 0; i < tallies.front().size(); ++i) {
-    merged[keys_.decode(tallies.front().key(i))].times += tallies.front().histogram(i);
-  }
-  if (counters_) {
-    counters_->inspect();
+  for (const std::vector<Tally>& tallies : undecoded_) {
+    for (size_t i = 0; i < tallies.front().size(); ++i) {
+      merged[keys_.decode(tallies.front().key(i))].times += tallies.front().histogram(i);
+    }
+    if (!counters_) continue;
     const Tally& totals = tallies.back();
     for (size_t i = 0; i < totals.size(); ++i) {
       const auto gained = read_plain<perfhook_call_counts>(totals.sums(i).data());
@@ -116,46 +151,49 @@ std::vector<Calls> CallTimer::read(bool handlers_run) {
     calls.push_back(
         perfhook::detail::Access::make<Calls>(key, std::move(gathered.times), std::move(counts)));
   }
+  undecoded_.clear();
   return calls;
 }
 
 void CallTimer::refresh() {
+  entries_.value().refresh();
   if (counters_) counters_->refresh();
   keys_.refresh();
 }
 
-uint64_t CallTimer::unreturned_calls() const {
-  return object_.global<uint64_t>("unreturned_calls").get();
-}
+uint64_t CallTimer::unreturned_calls() const { return unreturned_calls_.get(); }
 
 uint64_t CallTimer::calls_under_way() const {
   uint64_t calls = 0;
-  object_.raw_map("calls").for_each_batch([&](size_t count, auto, auto) { calls += count; });
+  calls_.for_each_batch([&](size_t count, auto, auto) { calls += count; });
   return calls;
 }
 
 Loss CallTimer::loss() const {
   Loss loss = object_.loss();
-  for (const char* name : {"too_deep_calls", "uncounted_calls"}) {
-    loss.add(Loss::Kind::handler_skipped, object_.global<uint64_t>(name).get());
-  }
+  loss += entries_.value().hook_loss();
+  loss.add(Loss::Kind::handler_skipped, too_deep_calls_.get() + uncounted_calls_.get());
   if (counters_) loss.add(Loss::Kind::cpu_gaps, counters_->cpu_gaps());
   return loss;
 }
 
 std::vector<std::string> CallTimer::notes() const {
-  std::vector<std::string> notes = keys_.notes();
+  std::vector<std::string> notes = entries_.value().notes();
+  for (const auto& more : {exits_ ? exits_->notes() : std::vector<std::string>{}, keys_.notes()}) {
+    notes.insert(notes.end(), more.begin(), more.end());
+  }
   if (counters_) {
     for (std::string& note : counters_->notes()) notes.push_back(std::move(note));
   }
-  if (object_.global<uint64_t>("too_deep_calls").get() != 0) {
+  if (too_deep_calls_.get() != 0) {
     notes.push_back(
         concat("Calls nested more than ", PERFHOOK_DEEPEST_CALL, " deep were skipped."));
   }
-  if (object_.global<uint64_t>("uncounted_calls").get() != 0) {
+  if (uncounted_calls_.get() != 0) {
     notes.emplace_back(
-        "During some calls a counter could not be read, or the kernel did not report a context "
-        "switch. They are timed, but their events are missing from the totals.");
+        "During some calls a counter could not be read, the kernel did not report a context "
+        "switch, or a coroutine gave way to another. They are timed, but their events are missing "
+        "from the totals.");
   }
   return notes;
 }

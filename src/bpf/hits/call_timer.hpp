@@ -2,18 +2,19 @@
 
 #include <perfhook/bpf/latency.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "bpf/attribution/slice_counters.hpp"
 #include "bpf/hits/hit_keys.hpp"
-#include "sys/fd.hpp"
+#include "bpf/uprobe/call_plan.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
 
-/// latency.bpf.c, loaded, with its counters and its hooks on the scheduler. The owner attaches
-/// exit_handler() and then entry_handler(), so that no call is entered that could not be left.
+/// latency.bpf.c, loaded, with its counters and its hooks on the scheduler.
 class CallTimer {
  public:
   /// Throws if the program cannot read so many counters.
@@ -21,9 +22,14 @@ class CallTimer {
 
   CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& options);
 
-  [[nodiscard]] const Object& object() const noexcept { return object_; }
-  [[nodiscard]] std::string entry_handler() const;
-  [[nodiscard]] std::string exit_handler() const;
+  /// Starts timing the calls of a function or system call. `prepare` is called first, while the
+  /// counters are still off the PMU.
+  void attach(const Hook& hook, const Target& target,
+              const std::function<void(CallShape)>& prepare = {});
+  void stop();
+  [[nodiscard]] std::vector<std::string> files() const { return entries_.value().files(); }
+  /// What the kernel skipped of the returns. For a uprobe, that is part of loss().
+  [[nodiscard]] Loss return_loss() const { return exits_ ? exits_->hook_loss() : Loss{}; }
 
   /// Drains while the handlers run, and else peeks.
   std::vector<Calls> read(bool handlers_run);
@@ -46,7 +52,14 @@ class CallTimer {
   /// The times, then the counters' totals if there are events.
   std::vector<RawAggregate> aggregates_;
   std::optional<SliceCounters> counters_;
-  std::vector<sys::Fd> hooks_;
+  Global<uint64_t> unreturned_calls_, too_deep_calls_, uncounted_calls_;
+  RawMap calls_;
+  std::vector<sys::UnsharedFd> hooks_;
+  /// A uprobe has one attachment for both ends.
+  std::optional<Attachment> exits_, entries_;
+  /// Naming keys can fail, and then these wait for the next try.
+  std::vector<std::vector<Tally>> undecoded_;
+  bool has_last_tallies_ = false;
 };
 
 }  // namespace perfhook::bpf::detail

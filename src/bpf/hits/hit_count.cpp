@@ -265,6 +265,8 @@ void HitCount::refresh() {
   if (impl().stacks) impl().stacks->refresh();
 }
 
+std::vector<std::string> HitCount::files() const { return impl().attached.files(); }
+
 Loss HitCount::loss() const {
   Impl& self = impl();
   Loss loss = self.hits.loss();

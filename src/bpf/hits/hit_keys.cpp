@@ -70,7 +70,11 @@ Error unknown_hit_key(const std::string& name, const Hook& hook,
       (kind == Hook::Kind::kprobe || kind == Hook::Kind::uprobe || kind == Hook::Kind::syscall);
   const bool is_argument = name.starts_with("arg") && name.find_first_of("0123456789") == 3;
   std::string hint = is_argument ? all : suggest(name, known, all);
-  if (is_half_of_call && name == "retval" && !hook.is_return()) {
+  const auto is_first_argument = [](const HookValue& value) { return value.name == "arg0"; };
+  if (kind == Hook::Kind::uprobe && is_argument && !hook.is_return() &&
+      std::none_of(offered.begin(), offered.end(), is_first_argument)) {
+    hint = "the arguments of 32-bit code are on its stack, and cannot be keys; " + all;
+  } else if (is_half_of_call && name == "retval" && !hook.is_return()) {
     hint = "only the return has it: use " + quote(hook.on_return().to_string());
   } else if (is_half_of_call && is_argument && hook.is_return()) {
     hint = "only the entry has arguments: use " + quote(hook.on_entry().to_string());

@@ -10,7 +10,8 @@
 #include "bpf/object/libbpf_log.hpp"
 #include "bpf/probe/syscall_format.hpp"
 #include "bpf/probe/usdt_layout.hpp"
-#include "bpf/probe/user_probe.hpp"
+#include "bpf/uprobe/file_choice.hpp"
+#include "symbols/elf_parts.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
@@ -142,6 +143,12 @@ HookValues values_of_function(const Hook& hook) {
   return values;
 }
 
+bool is_in_32_bit_code(const Hook& hook, const Target& target) {
+  return hook.kind() == Hook::Kind::uprobe &&
+         symbols::detail::image_of(open_user_file(hook.path(), target)).header().e_machine ==
+             EM_386;
+}
+
 HookValues values_of_raw_tracepoint(const std::string& name) {
   constexpr size_t most_arguments = 12;
   // The prototype starts with a pointer that handlers do not get.
@@ -157,10 +164,10 @@ HookValues values_of_raw_tracepoint(const std::string& name) {
 
 // Only the arguments that can be read at every site. bpf_usdt_arg() widens each to 64 bits.
 HookValues values_of_usdt(const Hook& hook, const Target& target) {
-  const UserProbes user{hook.path(), hook.name(), target};
+  const symbols::ElfFile file = open_user_file(hook.path(), target);
   std::vector<UsdtLayout> layouts;
   std::vector<std::string> unreadable;
-  for (const symbols::UsdtSite& site : user.file->resolve_usdt(hook.category(), hook.name())) {
+  for (const symbols::UsdtSite& site : file.resolve_usdt(hook.category(), hook.name())) {
     layouts.push_back(parse_usdt_layout(site.arguments(), this_machine, unreadable));
   }
   HookValues values;
@@ -190,7 +197,9 @@ HookValues values_of(const Hook& hook, const Target& target) {
       return values_of_raw_tracepoint(hook.name());
     case Hook::Kind::kprobe:
     case Hook::Kind::uprobe:
-      return values_of_function(hook);
+      if (!is_in_32_bit_code(hook, target)) return values_of_function(hook);
+      // Its arguments are on the stack.
+      return hook.is_return() ? HookValues{{"retval", result_register, {4, true}}} : HookValues{};
     case Hook::Kind::usdt:
       return values_of_usdt(hook, target);
     case Hook::Kind::event:

@@ -9,36 +9,17 @@
 
 #include "base/text.hpp"
 #include "bpf/gate/blind_spots.hpp"
+#include "bpf/probe/name_and_offset.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/probe/probe_event.hpp"
+#include "bpf/uprobe/places.hpp"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf {
 namespace {
 
 using detail::ProbeAttachment;
-using perfhook::detail::parse_number;
 using perfhook::detail::quote;
-
-std::optional<uint64_t> hook_number(std::string_view text) {
-  return text.starts_with("0x") ? parse_number<uint64_t>(text.substr(2), 16)
-                                : parse_number<uint64_t>(text);
-}
-
-/// "name" or "name+16". In "operator+" the sign is part of the name.
-struct NameAndOffset {
-  explicit NameAndOffset(const std::string& text) : name(text) {
-    const size_t plus = text.rfind('+');
-    if (plus == std::string::npos) return;
-    if (const auto number = hook_number(std::string_view{text}.substr(plus + 1))) {
-      name.resize(plus);
-      offset = *number;
-    }
-  }
-
-  std::string name;
-  uint64_t offset = 0;
-};
 
 PerfEvent overflow_of_hook(const Event& event) {
   PerfEvent overflow;
@@ -48,12 +29,14 @@ PerfEvent overflow_of_hook(const Event& event) {
 }
 
 Uprobe uprobe_of_hook(const Hook& hook) {
-  const NameAndOffset place{hook.name()};
-  if (place.name.empty()) return {hook.path(), symbols::FileOffset{place.offset}};
-  const auto address = place.name.starts_with("0x") ? hook_number(place.name) : std::nullopt;
-  Uprobe uprobe =
-      address ? Uprobe{hook.path(), symbols::Address{*address}} : Uprobe{hook.path(), place.name};
-  return uprobe.offset(place.offset);
+  const auto wanted = detail::UserPlace::of(hook);
+  Uprobe uprobe = std::visit(
+      [&](const auto& place) {
+        return Uprobe{wanted.file, place};
+      },
+      wanted.place);
+  if (wanted.force) uprobe.force();
+  return uprobe.offset(wanted.offset);
 }
 
 bool section_names_hook(const HandlerInfo& handler, const Hook& hook) {
@@ -117,13 +100,13 @@ Attachment Hook::attach(const Object& object, const std::string& handler,
     case Kind::raw_tracepoint:
       return attach_with(RawTracepoint{name_});
     case Kind::kprobe: {
-      const NameAndOffset place{name_};
+      const detail::NameAndOffset place{name_};
       return attach_with(Kprobe{place.name}.offset(place.offset));
     }
     case Kind::syscall:
       return attach_with(Syscall{name_});
     case Kind::uprobe:
-      return attach_with(is_forced_ ? uprobe_of_hook(*this).force() : uprobe_of_hook(*this));
+      return attach_with(uprobe_of_hook(*this));
     case Kind::usdt:
       return attach_with(Usdt{path_, category_, name_});
     case Kind::bound:

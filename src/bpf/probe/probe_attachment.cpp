@@ -11,17 +11,11 @@
 
 namespace perfhook::bpf::detail {
 
-ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler, const Target& target,
-                                 Skips skips)
-    : Impl(attached), handler_(std::move(handler)), scope_(Scope::of(target)), skips_(skips) {
+ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler,
+                                 std::shared_ptr<const Scope> scope, Skips skips)
+    : Impl(attached), handler_(std::move(handler)), scope_(std::move(scope)), skips_(skips) {
+  refuse_session(handler_);
   remarks.push_back(remark_on_missing_counters(attached, handler_));
-  if (handler_.info.kind == HandlerKind::probe &&
-      section_kind(handler_.info.section).find(".session") != std::string_view::npos) {
-    throw Error(
-        ErrorKind::not_supported,
-        "handler " + perfhook::detail::quote(handler_.info.name) + " is for a probe session",
-        "write one handler for the entry and one for the return");
-  }
 }
 
 void ProbeAttachment::add(const Wiring& wiring) {

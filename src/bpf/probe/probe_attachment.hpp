@@ -62,7 +62,10 @@ struct Wiring {
 /// it.
 class ProbeAttachment final : public Attachment::Impl {
  public:
-  ProbeAttachment(const Object& attached, Handler handler, const Target& target, Skips skips);
+  ProbeAttachment(const Object& attached, Handler handler, const Target& target, Skips skips)
+      : ProbeAttachment(attached, std::move(handler), Scope::of(target), skips) {}
+  ProbeAttachment(const Object& attached, Handler handler, std::shared_ptr<const Scope> scope,
+                  Skips skips);
 
   /// Leaves the attachment as it was if it throws.
   void add(const Wiring& wiring);

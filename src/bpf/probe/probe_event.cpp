@@ -60,8 +60,8 @@ uint32_t uprobe_event_type() {
   return probe_pmu_type("uprobe", "use a kernel with CONFIG_UPROBE_EVENTS");
 }
 
-sys::Fd open_tracepoint_event(uint64_t id) {
-  return open_probe_event(PERF_TYPE_TRACEPOINT, id, nullptr, 0);
+sys::Fd open_tracepoint_event(uint64_t id, int tid) {
+  return open_probe_event(PERF_TYPE_TRACEPOINT, id, nullptr, 0, tid);
 }
 
 sys::Fd open_kprobe_event(uint32_t type, const char* function, uint64_t offset, bool on_return) {

@@ -17,7 +17,8 @@ namespace perfhook::bpf::detail {
 uint32_t kprobe_event_type();
 uint32_t uprobe_event_type();
 
-sys::Fd open_tracepoint_event(uint64_t id);
+/// A `tid` matters only for a uprobe that is defined in tracefs: see open_uprobe_event().
+sys::Fd open_tracepoint_event(uint64_t id, int tid = -1);
 
 /// With a null `function`, `offset` is an address.
 sys::Fd open_kprobe_event(uint32_t type, const char* function, uint64_t offset, bool on_return);

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include <algorithm>
 #include <map>
 
 #include "symbols/unwind/cfi_program.hpp"
@@ -62,9 +63,18 @@ class FrameSection {
         is_eh_frame_(section.name == ".eh_frame") {}
 
   void read(RuleList& rules) {
+    for_each_function([&](AddressRange range, CfiProgram& program, CfiBytes bytes) {
+      if (rules.open(range.start, range.end - range.start)) {
+        program.run(bytes, range.start, range.end, rules);
+      }
+    });
+  }
+
+  template <class Visit>
+  void for_each_function(const Visit& visit) {
     Dwarf_CFI_Entry entry;
     for (Dwarf_Off offset = 0; offset < data_->d_size && read_entry(offset, entry);) {
-      if (!dwarf_cfi_cie_p(&entry)) read_function(entry.fde, rules);
+      if (!dwarf_cfi_cie_p(&entry)) read_function(entry.fde, visit);
     }
   }
 
@@ -95,7 +105,8 @@ class FrameSection {
     return common_.try_emplace(offset, entry.cie).first->second;
   }
 
-  void read_function(const Dwarf_FDE& fde, RuleList& rules) {
+  template <class Visit>
+  void read_function(const Dwarf_FDE& fde, const Visit& visit) {
     Common& common = common_at(fde.CIE_pointer);
     CfiBytes bytes{fde.start, fde.end};
     uint64_t start = encoded_number(bytes, common.form.encoding);
@@ -104,7 +115,7 @@ class FrameSection {
     }
     const uint64_t size = encoded_number(bytes, common.form.encoding);
     if (common.form.is_sized) bytes.take(bytes.uleb());
-    if (rules.open(start, size)) common.program.run(bytes, start, start + size, rules);
+    visit(AddressRange{start, start + size}, common.program, bytes);
   }
 
   const unsigned char* identity_;
@@ -116,6 +127,24 @@ class FrameSection {
 };
 
 }  // namespace
+
+std::vector<AddressRange> function_ranges(const ElfImage& image) {
+  std::vector<AddressRange> ranges;
+  const Section* section = image.section(".eh_frame");
+  if (section == nullptr) return ranges;
+  try {
+    FrameSection{image, *section}.for_each_function(
+        [&](AddressRange range, CfiProgram& /*program*/, CfiBytes /*bytes*/) {
+          if (range.end > range.start) ranges.push_back(range);
+        });
+  } catch (const DamagedCfi&) {
+    // The functions that follow have no known bounds.
+  } catch (const TooManyRules&) {
+    // Likewise.
+  }
+  std::sort(ranges.begin(), ranges.end());
+  return ranges;
+}
 
 void read_eh_frame(const ElfImage& image, RuleList& rules) {
   if (const Section* section = image.section(".eh_frame"))

@@ -31,11 +31,7 @@ perfhook_add_probed(pie -fuse-ld=bfd -pie)
 perfhook_add_probed(no_pie -fuse-ld=bfd -no-pie)
 perfhook_add_probed(static -fuse-ld=bfd -static)
 
-# A cross compiler looks for ld.lld only under its own prefix, or in a folder given with -B.
-find_program(PERFHOOK_LLD ld.lld REQUIRED)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lld)
-file(CREATE_LINK ${PERFHOOK_LLD} ${CMAKE_CURRENT_BINARY_DIR}/lld/ld.lld SYMBOLIC)
-perfhook_add_probed(lld -B${CMAKE_CURRENT_BINARY_DIR}/lld -fuse-ld=lld -pie)
+perfhook_add_probed(lld -B${PERFHOOK_LLD_FOLDER} -fuse-ld=lld -pie)
 
 find_program(PERFHOOK_XZ xz REQUIRED)
 set(stripped ${PERFHOOK_TEST_BIN}/probed_stripped)

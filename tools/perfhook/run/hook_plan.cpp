@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "hook_options.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
 
@@ -105,7 +106,16 @@ HookPlan::HookPlan(const CommandLine& line, bpf::ObjectSpec& object) {
   }
   add_from_sections(handlers, skipped);
   if (used_.empty()) throw nothing_to_attach(handlers, !skipped.empty());
+  if (line.has("force")) force_uprobes();
   note_left_out(object.keep_only(this->handlers()).handlers(), skipped);
+}
+
+void HookPlan::force_uprobes() {
+  const auto is_uprobe = [](const Probe& one) {
+    return one.hook.kind() == bpf::Hook::Kind::uprobe;
+  };
+  if (std::none_of(probes_.begin(), probes_.end(), is_uprobe)) throw nothing_to_force();
+  for (Probe& probe : probes_) probe.hook = probe.hook.forced();
 }
 
 void HookPlan::add_named(const bpf::HandlerInfo& handler, const std::string& text,

@@ -35,6 +35,7 @@ class HookPlan {
     bool is_from_section = false;
   };
 
+  void force_uprobes();
   void add_named(const bpf::HandlerInfo& handler, const std::string& text,
                  const bpf::ObjectSpec& object);
   void add_from_sections(const std::vector<bpf::HandlerInfo>& handlers,

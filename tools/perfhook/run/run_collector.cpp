@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "hook_options.hpp"
 #include "run/assignment.hpp"
 
 namespace perfhook::cli {
@@ -73,9 +74,18 @@ RunCollector::RunCollector(const CommandLine& line, const Target& target)
       maps_(map_names(object_)),
       readers_(line, object_, hooks_),
       attachments_(hooks_.attach(object_, target)),
-      is_delta_(line.has("delta")) {}
+      is_delta_(line.has("delta")) {
+  // That guards probed files from the start.
+  for (bpf::Attachment& attachment : attachments_) attachment.refresh();
+}
 
-std::string RunCollector::subject() const { return counted(hooks_.handlers().size(), "handler"); }
+std::string RunCollector::subject() const {
+  std::set<std::string> files;
+  for (const bpf::Attachment& attachment : attachments_) {
+    for (std::string& file : attachment.files()) files.insert(std::move(file));
+  }
+  return counted(hooks_.handlers().size(), "handler") + in_files({files.begin(), files.end()});
+}
 
 void RunCollector::refresh() {
   readers_.refresh();

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "hook_options.hpp"
 #include "run/run_collector.hpp"
 
 namespace perfhook::cli {
@@ -60,6 +61,7 @@ CommandSpec run_command() {
             .value_name = "MAPS",
             .help = "These hold levels, not counts: --delta prints them as they stand",
             .repeatable = true},
+           force_option(),
            {.name = "verifier-log", .help = "If the verifier refuses a handler, print its log"}},
       .cures = {{Loss::Kind::map_full, "give the map more keys with --map-size MAP=N"},
                 {Loss::Kind::ring_lost, "give the ring more bytes with --map-size MAP=SIZE"}},

@@ -1,0 +1,214 @@
+#include "bpf/uprobe/call_plan.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "bpf/probe/probe_event.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+using symbols::detail::Body;
+using symbols::detail::Exits;
+using symbols::detail::Probing;
+
+std::string_view without_underscores(std::string_view symbol) {
+  return symbol.substr(std::min(symbol.find_first_not_of('_'), symbol.size()));
+}
+
+bool unwinds_the_stack(std::string_view symbol) {
+  const std::string_view name = without_underscores(symbol);
+  return name.starts_with("Unwind_") || name == "cxa_throw" || name == "cxa_rethrow" ||
+         name == "pthread_exit" || name == "pthread_unwind" || name == "backtrace";
+}
+
+// They return twice, return on another stack, or act on who has called them.
+bool needs_its_return_address(std::string_view symbol) {
+  constexpr std::array<std::string_view, 16> names{
+      "setjmp", "sigsetjmp", "getcontext", "setcontext",     "swapcontext", "vfork",
+      "clone",  "clone3",    "dlopen",     "dlmopen",        "dlsym",       "dlvsym",
+      "mcount", "fentry__",  "libc_vfork", "dl_iterate_phdr"};
+  const std::string_view name = without_underscores(symbol);
+  return std::count(names.begin(), names.end(), name) != 0 || name.ends_with("_fcontext") ||
+         unwinds_the_stack(symbol);
+}
+
+constexpr const char* stand_in_danger =
+    "It replaces the return address, so an exception or a switch of coroutines that passes through "
+    "such a call ends the program.";
+
+}  // namespace
+
+CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::string& obstacle)
+    : probed_(&probed), is_pattern_(wanted.is_pattern()), is_forced_(wanted.force) {
+  const UserFile& file = probed.file();
+  if (!is_forced_ && file.elf->is_go()) {
+    throw Error(
+        ErrorKind::not_supported,
+        "cannot follow calls of " + file.hook + " to their returns, since Go moves its stacks",
+        "add --force, which misses the calls whose stack moves, and may crash the program");
+  }
+  std::vector<std::string> broken;
+  for (const ChosenPlace& place : choose_places(probed, wanted, Moment::call)) {
+    Function function = examine(place, obstacle);
+    const std::string hazard = is_forced_ ? "" : hazard_of(function);
+    if (hazard.empty()) {
+      functions_.push_back(std::move(function));
+    } else if (is_pattern_) {
+      broken.push_back(place.name);
+    } else {
+      throw Error(ErrorKind::invalid_argument,
+                  concat(file.hook, " would need the kernel's return probe, because ",
+                         function.unseen_exit, ", and that probe breaks ", quote(hazard)),
+                  "probe a function that calls it, or add --force");
+    }
+  }
+  if (functions_.empty()) {
+    throw Error(ErrorKind::invalid_argument,
+                "the kernel's return probe would break each match of " + file.hook,
+                "probe a function that calls one, or add --force");
+  }
+  if (!broken.empty()) {
+    probed.notes.push_back(
+        "These would need the kernel's return probe, which breaks them, and are left out: " +
+        abridge(broken) + ".");
+  }
+}
+
+CallPlan::Function CallPlan::examine(const ChosenPlace& place, const std::string& obstacle) const {
+  Function function{place, find_exits(probed_->code(), place.address)};
+  Exits& exits = function.exits;
+  if (!obstacle.empty()) exits.obstacle = obstacle;
+  std::vector<uint64_t> needed{exits.returns.begin(), exits.returns.end()};
+  for (const auto* jumps : {&exits.loops, &exits.tail_calls}) {
+    for (const Exits::Jump& jump : *jumps) needed.push_back(jump.from);
+  }
+  if (exits.obstacle.empty() &&
+      !std::all_of(needed.begin(), needed.end(), [&](auto at) { return probed_->can_probe(at); })) {
+    exits.obstacle = "the kernel cannot probe one of the instructions by which it is left";
+  }
+  function.unseen_exit = exits.obstacle;
+  if (exits.obstacle.empty() && std::any_of(exits.tail_calls.begin(), exits.tail_calls.end(),
+                                            [](const auto& jump) { return jump.to == 0; })) {
+    function.unseen_exit =
+        concat("it can end by jumping to ", exits.unseen_callees.empty()
+                                                ? "an address that is known only at run time"
+                                                : quote(*exits.unseen_callees.begin()));
+  }
+  return function;
+}
+
+// The name of a function that a stand-in would break, or none.
+std::string CallPlan::hazard_of(const Function& function) const {
+  if (function.unseen_exit.empty()) return {};
+  const Exits& exits = function.exits;
+  for (const auto& symbol : probed_->code().symbols_at(function.place.address)) {
+    if (needs_its_return_address(symbol.symbol())) return function.place.name;
+  }
+  for (const std::string& callee : exits.unseen_callees) {
+    if (needs_its_return_address(callee)) return callee;
+  }
+  // A stand-in at a tail call is not yet there while the function's own calls run.
+  for (const std::string& callee : exits.callees) {
+    if (!exits.obstacle.empty() && unwinds_the_stack(callee)) return callee;
+  }
+  return {};
+}
+
+bool CallPlan::is_self_contained() const {
+  return std::all_of(functions_.begin(), functions_.end(), [](const Function& function) {
+    return function.unseen_exit.empty() && function.exits.tail_calls.empty();
+  });
+}
+
+CallShape CallPlan::shape() const {
+  size_t stepped = 0;
+  size_t jumping = 0;
+  for (const auto& [place, exits, unseen_exit] : functions_) {
+    const Body* body = probed_->code().body_at(place.address);
+    const auto own = exits.returns.lower_bound(place.address);
+    const bool has_own_return =
+        body != nullptr && own != exits.returns.end() && body->range.holds(*own);
+    stepped += probed_->code().probing_at(place.address) != Probing::emulated ? 1 : 0;
+    jumping += !has_own_return && !exits.returns.empty() ? 1 : 0;
+  }
+  return {2 * stepped > functions_.size(), 2 * jumping > functions_.size()};
+}
+
+CallSites CallPlan::sites_of(const std::vector<Function>& functions) const {
+  CallSites sites;
+  for (const Function& function : functions) sites.entries.insert(function.place.address);
+  for (const Function& function : functions) {
+    if (!function.exits.obstacle.empty()) continue;
+    for (const Exits::Jump& jump : function.exits.tail_calls) {
+      if (jump.to != 0 && !sites.entries.contains(jump.to) && probed_->can_probe(jump.to)) {
+        sites.passes.insert(jump.to);
+      }
+    }
+  }
+  // A jump to an unknown place matters to the gate only if it may lead to a probe.
+  const bool has_landings = sites.entries.size() + sites.passes.size() > 1;
+  for (const Function& function : functions) {
+    const Exits& exits = function.exits;
+    const auto watch = [&](std::set<uint64_t>& role, const Exits::Jump& jump) {
+      if (jump.to == 0 ? !has_landings
+                       : !sites.entries.contains(jump.to) && !sites.passes.contains(jump.to)) {
+        return;
+      }
+      role.insert(jump.from);
+      // Without calls, the next thing that the gate sees is another jump or the return.
+      if (jump.otherwise != 0 && exits.makes_calls && probed_->can_probe(jump.otherwise)) {
+        sites.stays.insert(jump.otherwise);
+      }
+    };
+    if (!exits.obstacle.empty()) {
+      sites.stand_ins.insert(function.place.address);
+      watch(sites.tail_calls, {function.place.address});
+      continue;
+    }
+    sites.returns.insert(exits.returns.begin(), exits.returns.end());
+    for (const Exits::Jump& jump : exits.loops) watch(sites.loops, jump);
+    for (const Exits::Jump& jump : exits.tail_calls) {
+      watch(sites.tail_calls, jump);
+      if (jump.to == 0) sites.stand_ins.insert(jump.from);
+    }
+  }
+  return sites;
+}
+
+CallSites CallPlan::sites_for(Planting& planting) const {
+  std::vector<Function> kept;
+  std::vector<std::string> unseen;
+  const std::string* reason = nullptr;
+  const bool allows_stand_ins = planting.spares_others() || is_forced_;
+  for (const Function& function : functions_) {
+    if (function.unseen_exit.empty() || allows_stand_ins) kept.push_back(function);
+    if (function.unseen_exit.empty()) continue;
+    unseen.push_back(function.place.name);
+    if (reason == nullptr) reason = &function.unseen_exit;
+  }
+  if (reason == nullptr) return sites_of(kept);
+
+  if (allows_stand_ins) {
+    planting.note(concat("Warning: the kernel's return probe stands in for ", abridge(unseen),
+                         unseen.size() == 1 ? ", because " : ", for the first because ", *reason,
+                         ". ", stand_in_danger,
+                         planting.spares_others() ? "" : " That holds outside the target too."));
+  } else if (is_pattern_ && !kept.empty()) {
+    planting.note(
+        "These would need the kernel's return probe, which cannot be kept to the target, "
+        "and are left out: " +
+        abridge(unseen) + ".");
+  } else {
+    throw Error(ErrorKind::not_supported,
+                concat(probed_->file().hook, " would need the kernel's return probe, because ",
+                       *reason, ", and that cannot be kept from harming other processes"),
+                "run as root and aim at a process that is running, or add --force");
+  }
+  return sites_of(kept);
+}
+
+}  // namespace perfhook::bpf::detail

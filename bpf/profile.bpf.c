@@ -42,12 +42,7 @@ struct bpf_perf_event_data_kern___perfhook {
 #pragma clang attribute pop
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-struct path {
-  struct perfhook_stack_id stack;
-  struct perfhook_comm comm;
-};
-
-PERFHOOK_SUMS(paths, struct path, struct perfhook_path_totals, 1);
+PERFHOOK_SUMS(paths, struct perfhook_path, struct perfhook_path_totals, 1);
 // By the task's address, since every CPU's idle task has the same id.
 PERFHOOK_TABLE(carried, __u64, struct perfhook_carried, 1);
 // What threads still carried when they exited. It is kept out of `paths` because an NMI cannot
@@ -128,7 +123,7 @@ static __always_inline void take_carried(struct perfhook_increases* with) {
 
 static __always_inline void add_sample(struct perfhook_stack_id stack,
                                        const struct perfhook_path_totals* totals) {
-  struct path path = {.stack = stack};
+  struct perfhook_path path = {.stack = stack};
   bpf_get_current_comm(&path.comm, sizeof path.comm);
   perfhook_add(paths, &path, *totals);
   perfhook_atomic_add(&samples_taken, 1);

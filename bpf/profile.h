@@ -1,12 +1,17 @@
 // What profile.bpf.c and src/profile both read.
 #pragma once
 
-#include <linux/types.h>
+#include <perfhook/detail/layouts.h>
 
 #define PERFHOOK_MOST_WITH 8
 
 struct perfhook_comm {
   char text[16];
+};
+
+struct perfhook_path {
+  struct perfhook_stack_id stack;
+  struct perfhook_comm comm;
 };
 
 struct perfhook_increases {

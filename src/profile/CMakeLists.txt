@@ -7,6 +7,7 @@ endif()
 
 perfhook_add_component(profile .)
 target_include_directories(perfhook_profile SYSTEM PRIVATE ${PERFHOOK_PROTOZERO_INCLUDE_DIR})
+target_include_directories(perfhook_profile PRIVATE ${PROJECT_SOURCE_DIR}/bpf/include)
 target_link_libraries(perfhook_profile
   PUBLIC perfhook::bpf perfhook::symbols
   PRIVATE perfhook::libz $<BUILD_INTERFACE:perfhook_skeletons>)

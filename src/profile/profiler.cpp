@@ -1,6 +1,7 @@
 #include <perfhook/error.hpp>
 #include <perfhook/profile/profiler.hpp>
 
+#include <bit>
 #include <utility>
 
 #include "base/handle.hpp"
@@ -11,12 +12,6 @@
 
 namespace perfhook::profile {
 namespace {
-
-/// `struct path` of bpf/profile.bpf.c.
-struct PathKey {
-  bpf::StackId stack;
-  perfhook_comm comm;
-};
 
 std::optional<std::string> describe_cut_stacks(const Profile& profile,
                                                const bpf::StackOptions& options) {
@@ -35,16 +30,17 @@ struct Profiler::Impl {
   explicit Impl(ProfilerOptions asked)
       : options(std::move(asked)),
         object(detail::load_profile_handlers(options)),
-        path_sums(object.sums<PathKey, perfhook_path_totals>("paths")),
+        path_sums(object.sums<perfhook_path, perfhook_path_totals>("paths")),
         unsampled(object.sums<perfhook_comm, perfhook_increases>("unsampled")),
         samples_taken(object.global<uint64_t>("samples_taken")),
         stacks(object, options.target, options.stacks),
         sampling(object, options) {}
 
-  void add_paths(const bpf::Sums<PathKey, perfhook_path_totals>::Entries& entries) {
+  void add_paths(const bpf::Sums<perfhook_path, perfhook_path_totals>::Entries& entries) {
     for (const auto& [key, totals] : entries) {
-      const bpf::CapturedStack* stack = stacks.find(key.stack);
-      if (stack == nullptr && !key.stack.is_lost()) unknown_stacks += totals.samples;
+      const auto id = std::bit_cast<bpf::StackId>(key.stack);
+      const bpf::CapturedStack* stack = stacks.find(id);
+      if (stack == nullptr && !id.is_lost()) unknown_stacks += totals.samples;
       paths.add(key.comm, stack, totals);
       weight += totals.weight;
     }
@@ -70,7 +66,7 @@ struct Profiler::Impl {
 
   ProfilerOptions options;
   bpf::Object object;
-  bpf::Sums<PathKey, perfhook_path_totals> path_sums;
+  bpf::Sums<perfhook_path, perfhook_path_totals> path_sums;
   bpf::Sums<perfhook_comm, perfhook_increases> unsampled;
   bpf::Global<uint64_t> samples_taken;
   bpf::StackReader stacks;

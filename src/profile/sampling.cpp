@@ -12,6 +12,7 @@
 
 #include "../../bpf/profile.h"
 #include "base/handle.hpp"
+#include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/stacks/stack_record.hpp"
@@ -26,7 +27,7 @@ using perfhook::detail::concat;
 // Not a round number, so that it does not keep step with the target's own timers.
 constexpr uint64_t usual_frequency = 999;
 constexpr uint32_t least_stack_room = 16;
-constexpr uint32_t most_stack_room = 4U << 20;
+constexpr uint32_t most_stack_room = perfhook::detail::most_measured_keys;
 constexpr uint32_t threads_with_increases = 16'384;
 constexpr uint32_t names_of_exited_threads = 4'096;
 

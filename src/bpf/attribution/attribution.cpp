@@ -7,6 +7,7 @@
 #include <map>
 
 #include "base/handle.hpp"
+#include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/attribution/slice_counters.hpp"
 #include "bpf/gate/built_in.hpp"
@@ -21,14 +22,6 @@ namespace perfhook::bpf {
 namespace {
 
 using perfhook::detail::concat;
-
-constexpr uint64_t most_shares = 4U << 20;
-
-uint64_t checked_max_keys(uint64_t keys) {
-  if (keys >= 1 && keys <= most_shares) return keys;
-  throw Error(ErrorKind::invalid_argument, concat("cannot make room for ", keys, " keys"),
-              concat("give from 1 to ", most_shares));
-}
 
 bool needs_ids_of_the_dead(const detail::TaskKeys& keys) {
   return keys.translates_ids() && (keys.has(TaskField::pid) || keys.has(TaskField::tid));
@@ -130,7 +123,7 @@ struct Attribution::Impl {
 Attribution::Attribution(const std::vector<std::vector<Event>>& groups,
                          const AttributionOptions& options)
     : impl_(std::make_unique<Impl>(groups, options, detail::SliceCounters::needed_for(groups),
-                                   checked_max_keys(options.max_keys))) {}
+                                   perfhook::detail::checked_max_keys(options.max_keys))) {}
 Attribution::Attribution(Attribution&& other) noexcept = default;
 Attribution& Attribution::operator=(Attribution&& other) noexcept = default;
 Attribution::~Attribution() = default;

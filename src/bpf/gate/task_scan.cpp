@@ -14,7 +14,7 @@ namespace perfhook::bpf::detail {
 TaskScan::TaskScan(const bpf_program* loaded) {
   const LibbpfLog log;
   const auto kernel = KernelTypes::read();
-  const auto known = kernel ? kernel->find_function("bpf_iter_task") : std::nullopt;
+  const auto known = kernel ? kernel->find("bpf_iter_task", BTF_KIND_FUNC) : std::nullopt;
   const int iterator =
       known ? static_cast<int>(*known) : libbpf_find_vmlinux_btf_id("task", BPF_TRACE_ITER);
   if (iterator < 0)

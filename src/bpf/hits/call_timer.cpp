@@ -5,6 +5,7 @@
 
 #include "../../../bpf/latency.h"
 #include "base/handle.hpp"
+#include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/built_in.hpp"
 #include "bpf/object/access.hpp"
@@ -48,7 +49,7 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
 Object CallTimer::load(const LatencyOptions& options) const {
   constexpr uint64_t least_calls_at_once = 16'384;
   constexpr uint64_t kernel_stack_bytes = 16'384;
-  const uint64_t room = checked_key_room(options.max_keys);
+  const uint64_t room = perfhook::detail::checked_max_keys(options.max_keys);
   const uint64_t keys = keys_.empty() ? 1 : room;
   const uint32_t counters = counters_needed(options);
 

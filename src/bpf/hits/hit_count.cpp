@@ -12,12 +12,14 @@
 #include <count_stacks.skel.h>
 
 #include "base/handle.hpp"
+#include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/blind_spots.hpp"
 #include "bpf/hits/hit_keys.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
 #include "bpf/stacks/stack_record.hpp"
+#include "event/missing_rate.hpp"
 #include "sys/tracefs.hpp"
 
 namespace perfhook::bpf {
@@ -54,12 +56,7 @@ void require_overflows(const Event& event) {
   const bool is_single = event.kind() == EventKind::breakpoint ||
                          (event.kind() == EventKind::software && !event.is_clock());
   if (event.rate() || is_single) return;
-  const std::string plain = event.generic_name().empty() ? "EVENT" : event.generic_name();
-  const char* mode = !event.counts_kernel() ? "u" : !event.counts_user() ? "k" : "";
-  throw Error(ErrorKind::invalid_argument,
-              quote(event.name()) + " has neither a period nor a frequency, so it has no hits",
-              concat("write ", plain, "/period=1000000/", mode, " for one in so many events, or ",
-                     plain, "/freq=99/", mode, " for so many a second"));
+  throw perfhook::detail::missing_rate(event, "it has no hits");
 }
 
 std::string counting_handler_for(const Hook& hook) {
@@ -100,7 +97,7 @@ bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
 
 Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
                         const std::vector<std::string>& handlers, const detail::Scope* scope) {
-  const uint64_t max_keys = detail::checked_key_room(options.max_keys);
+  const uint64_t max_keys = perfhook::detail::checked_max_keys(options.max_keys);
   constexpr std::string_view role = "the program that counts hits";
   auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
                                : ObjectSpec::from_skeleton<count_bpf>(role);

@@ -141,13 +141,6 @@ Value decode_key_stack(StackReader& stacks, const StackId& id) {
 
 }  // namespace
 
-uint64_t checked_key_room(uint64_t keys) {
-  constexpr uint64_t most_keys = 4U << 20;
-  if (keys >= 1 && keys <= most_keys) return keys;
-  throw Error(ErrorKind::invalid_argument, concat("cannot make room for ", keys, " keys"),
-              concat("give from 1 to ", most_keys));
-}
-
 HitKeys::HitKeys(const Hook& hook, const Target& target, const std::vector<std::string>& names,
                  Of subject)
     : names_(names), task_(task_fields_among(names)), task_words_(task_words_in_use(task_)) {

@@ -13,9 +13,6 @@
 
 namespace perfhook::bpf::detail {
 
-/// Throws unless a map can be given room for so many keys.
-uint64_t checked_key_room(uint64_t keys);
-
 /// The reader's side of bpf/hit_key.bpf.h: lays out the keys that a user named, and decodes them.
 /// Different keys can decode alike, so merge the rows afterwards.
 class HitKeys {

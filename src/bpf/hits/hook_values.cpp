@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 
 #include "base/text.hpp"
-#include "bpf/object/libbpf_log.hpp"
+#include "bpf/object/kernel_types.hpp"
 #include "bpf/probe/syscall_format.hpp"
 #include "bpf/probe/usdt_layout.hpp"
 #include "bpf/uprobe/file_choice.hpp"
@@ -91,13 +90,13 @@ struct Prototype {
   std::optional<IntegerType> result;
 };
 
-const btf_type* without_aliases(const btf* types, uint32_t id) {
-  const btf_type* type = btf__type_by_id(types, id);
-  while (btf_is_mod(type) || btf_is_typedef(type)) type = btf__type_by_id(types, type->type);
+const btf_type* without_aliases(const KernelTypes& types, uint32_t id) {
+  const btf_type* type = &types.type(id);
+  while (btf_is_mod(type) || btf_is_typedef(type)) type = &types.type(type->type);
   return type;
 }
 
-IntegerType integer_type_in(const btf* types, uint32_t id) {
+IntegerType integer_type_in(const KernelTypes& types, uint32_t id) {
   const btf_type* type = without_aliases(types, id);
   if (btf_is_ptr(type)) return {8, false};
   return {type->size,
@@ -105,21 +104,20 @@ IntegerType integer_type_in(const btf* types, uint32_t id) {
 }
 
 // Empty if the kernel does not describe it, or if its arguments do not take one register each.
-std::optional<Prototype> kernel_prototype(const std::string& name, uint32_t kind) {
-  const LibbpfLog quiet;
-  const std::unique_ptr<btf, decltype(&btf__free)> kernel{btf__load_vmlinux_btf(), btf__free};
-  const int id = kernel ? btf__find_by_name_kind(kernel.get(), name.c_str(), kind) : -1;
-  if (id <= 0) return std::nullopt;
-  const btf_type* type = without_aliases(kernel.get(), id);
-  type = without_aliases(kernel.get(), type->type);
+std::optional<Prototype> kernel_prototype(const std::string& name, uint16_t kind) {
+  const auto kernel = KernelTypes::read();
+  const auto id = kernel ? kernel->find(name, kind) : std::nullopt;
+  if (!id) return std::nullopt;
+  const btf_type* type = without_aliases(*kernel, *id);
+  type = without_aliases(*kernel, type->type);
   if (!btf_is_func_proto(type)) return std::nullopt;
 
   Prototype prototype;
-  if (type->type != 0) prototype.result = integer_type_in(kernel.get(), type->type);
+  if (type->type != 0) prototype.result = integer_type_in(*kernel, type->type);
   if (prototype.result && prototype.result->bytes > sizeof(uint64_t)) return std::nullopt;
   for (const btf_param& parameter : std::span{btf_params(type), btf_vlen(type)}) {
     if (parameter.type == 0) return std::nullopt;  // "..."
-    prototype.arguments.push_back(integer_type_in(kernel.get(), parameter.type));
+    prototype.arguments.push_back(integer_type_in(*kernel, parameter.type));
     if (prototype.arguments.back().bytes > sizeof(uint64_t)) return std::nullopt;
   }
   return prototype;

@@ -154,7 +154,8 @@ bool KernelTypes::index(std::span<const std::byte> file) {
   }
   names_ = reinterpret_cast<const char*>(file.data() + names_start);
   types_.reserve(header.type_len / sizeof(btf_type) + 1);
-  types_.push_back(nullptr);
+  static constexpr btf_type void_type{};
+  types_.push_back(&void_type);
   for (auto rest = file.subspan(types_start, header.type_len); rest.size() >= sizeof(btf_type);) {
     const auto* type = reinterpret_cast<const btf_type*>(rest.data());
     const size_t size = record_size(*type);
@@ -185,10 +186,9 @@ std::optional<std::vector<std::byte>> KernelTypes::excerpt(const std::set<TypeNa
   return copier.file();
 }
 
-std::optional<uint32_t> KernelTypes::find_function(std::string_view name) const {
-  const std::string wanted{name};
+std::optional<uint32_t> KernelTypes::find(const std::string& name, uint16_t kind) const {
   const auto found = std::find_if(types_.begin() + 1, types_.end(), [&](const btf_type* type) {
-    return btf_is_func(type) && std::strcmp(names_ + type->name_off, wanted.c_str()) == 0;
+    return btf_kind(type) == kind && name == names_ + type->name_off;
   });
   if (found == types_.end()) return std::nullopt;
   return static_cast<uint32_t>(found - types_.begin());

@@ -38,8 +38,10 @@ class KernelTypes {
   [[nodiscard]] std::optional<std::vector<std::byte>> excerpt(
       const std::set<TypeName>& names) const;
 
-  /// The id of a function.
-  [[nodiscard]] std::optional<uint32_t> find_function(std::string_view name) const;
+  /// The id of the type with this name and BTF_KIND_*.
+  [[nodiscard]] std::optional<uint32_t> find(const std::string& name, uint16_t kind) const;
+  /// The type with an id that came from this BTF. Id 0 is void.
+  [[nodiscard]] const btf_type& type(uint32_t id) const { return *types_.at(id); }
 
  private:
   class Copier;

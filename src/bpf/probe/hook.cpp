@@ -71,18 +71,11 @@ bool names_a_syscall(std::string_view name) {
 }
 
 // A word that is no event is more likely a system call or a function that lacks its prefix.
-Error unknown_word(std::string_view word, const Error& as_event) {
-  const std::string message = as_event.what();
-  if (names_a_syscall(word)) {
-    return {ErrorKind::not_found, message,
-            concat("did you mean ", quote(concat("syscall:", word)), '?')};
-  }
-  const std::string as_function = concat(quote(concat("uprobe:PATH:", word)), ", or in the kernel ",
-                                         quote(concat("kprobe:", word)));
-  return {ErrorKind::not_found, message,
-          as_event.hint().starts_with("did you mean")
-              ? concat(as_event.hint(), " A function is written ", as_function)
-              : concat("write a function as ", as_function, "; 'perfhook list' shows other hooks")};
+std::string hint_for_unknown_word(std::string_view word, const std::string& hint_as_event) {
+  if (names_a_syscall(word)) return concat("did you mean ", quote(concat("syscall:", word)), '?');
+  return concat(hint_as_event, " (or write a function as ", quote(concat("uprobe:PATH:", word)),
+                ", or in the kernel ", quote(concat("kprobe:", word)),
+                "; 'perfhook list' shows other hooks)");
 }
 
 // What can be timed in place of a hook that has no return.
@@ -103,9 +96,11 @@ std::string hint_for_timing(const Hook& hook) {
 Event parse_hook_event(std::string_view text) {
   try {
     return Event::parse(text);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::not_found && is_identifier(text))
-      throw unknown_word(text, error);
+  } catch (Error& error) {
+    if (error.kind() == ErrorKind::not_found && is_identifier(text)) {
+      error.set_hint(hint_for_unknown_word(text, error.hint()));
+      throw;
+    }
     const size_t colon = text.find(':');
     if (colon == std::string_view::npos || error.kind() == ErrorKind::limit_reached) throw;
     const std::string_view head = text.substr(0, colon);

@@ -7,6 +7,7 @@
 
 #include <cerrno>
 
+#include "base/errnos.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/blind_spots.hpp"
 #include "bpf/probe/name_and_offset.hpp"
@@ -69,7 +70,6 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
     sys::Fd link =
         sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
     if (link) return detail::one_link(std::move(link));
-    constexpr int kernel_enotsupp = 524;
     if (errno != kernel_enotsupp) throw detail::probe_failure(errno, shown);
     throw Error(
         ErrorKind::not_supported,

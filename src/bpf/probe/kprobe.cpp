@@ -234,7 +234,7 @@ bool add_kprobe_name(ProbeAttachment& probes, const std::string& name,
       note_bypassing_copies(probes, name, first_copies_of(name, options.event_type));
       return true;
     } catch (const Error& refusal) {
-      if (!is_unprobeable(refusal.code().value())) throw;
+      if (!is_unprobeable(refusal.errnum())) throw;
     }
   }
   return add_listed_kprobe(probes, *detail::running_kernel(), name, options);

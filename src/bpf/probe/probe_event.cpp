@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "bpf/object/libbpf_log.hpp"
+#include "perf/set_program.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/failure.hpp"
 #include "sys/file.hpp"
@@ -87,21 +88,14 @@ bool has_cookies() {
 sys::Fd attach_to_event(int program, const sys::Fd& event, std::optional<uint64_t> cookie,
                         const std::string& hook) {
   if (sys::Fd link = sys::link_perf_event(program, event.get(), cookie.value_or(0))) return link;
-  int errnum = errno;
+  const int errnum = errno;
+  const std::string attempt = "cannot attach a handler to " + hook;
   if (errnum == EINVAL && !has_cookies()) {
     if (cookie) throw cookies_unsupported(hook, "5.15");
-    errnum = sys::perf_ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program);
-    if (errnum == 0) return sys::Fd::duplicate(event.get());
+    perfhook::detail::set_program(event.get(), program, std::nullopt, attempt);
+    return sys::Fd::duplicate(event.get());
   }
-  if (errnum == E2BIG) {
-    throw Error(ErrorKind::limit_reached,
-                "cannot attach to " + hook + ": it already has the most programs that it can take",
-                "detach one of its 64; 'bpftool perf' lists them", errnum);
-  }
-  if (errnum == EINVAL) {
-    throw Error(ErrorKind::invalid_argument, hook + " takes no program of this handler's type",
-                "a probe made in tracefs takes a kprobe's", errnum);
-  }
+  if (errnum == E2BIG || errnum == EINVAL) throw perfhook::detail::program_refusal(errnum, attempt);
   throw probe_failure(errnum, hook);
 }
 

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <map>
 
+#include "base/errnos.hpp"
 #include "base/text.hpp"
 #include "bpf/probe/probe_event.hpp"
 #include "sys/bpf_link.hpp"
@@ -22,7 +23,6 @@ constexpr size_t few_single_uprobes = 32;
 constexpr size_t most_single_uprobes = 2500;
 
 Error uprobe_refusal(int errnum, const std::string& hook) {
-  constexpr int kernel_enotsupp = 524;
   if (errnum != kernel_enotsupp && errnum != EINVAL && errnum != ENOEXEC && errnum != EIO) {
     return probe_failure(errnum, hook, true);
   }

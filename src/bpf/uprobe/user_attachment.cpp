@@ -179,7 +179,7 @@ class FileFollower {
           TaskNotices::Origin::unobtrusive);
     } catch (const Error& error) {
       // Without them, only the file at the hook's own path is followed.
-      if (error.code().value() == ENOMEM) throw;
+      if (error.errnum() == ENOMEM) throw;
     }
   }
 
@@ -318,7 +318,7 @@ class FileFollower {
     } catch (const Error& error) {
       admit_unprobed(file, error);
       // It is chosen anew, and so tried again.
-      if (sys::is_shortage(error.code().value())) {
+      if (sys::is_shortage(error.errnum())) {
         files_.remove_if([&](const Chosen& other) { return &other == &file; });
         throw;
       }

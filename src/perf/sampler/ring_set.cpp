@@ -164,8 +164,7 @@ void RingSet::within_budget(const std::function<void()>& open) {
     try {
       return open();
     } catch (const Error& error) {
-      const bool over_budget =
-          error.kind() == ErrorKind::limit_reached && error.code().value() == EPERM;
+      const bool over_budget = error.kind() == ErrorKind::limit_reached && error.errnum() == EPERM;
       if (over_budget && !options_.size && size_ > ring_size_for(options_.least_size)) continue;
       size_ = first_size;
       throw;

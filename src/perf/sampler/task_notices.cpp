@@ -70,7 +70,7 @@ TaskNotices::TaskNotices(const Target& target, const TaskNoticeOptions& options,
     open(target.starts_at_exec() ? process.from_exec() : process, promptly);
   } catch (const Error& error) {
     // A process takes a descriptor for each thread on each CPU, and the system one for each CPU.
-    if (error.code().value() != EMFILE || !widen()) throw;
+    if (error.errnum() != EMFILE || !widen()) throw;
   }
 }
 

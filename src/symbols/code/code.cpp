@@ -28,7 +28,7 @@ void unless_damaged(const Read& read) {
   try {
     read();
   } catch (const Error& error) {
-    if (sys::is_shortage(error.code().value())) throw;
+    if (sys::is_shortage(error.errnum())) throw;
   }
 }
 

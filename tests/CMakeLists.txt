@@ -16,7 +16,7 @@ add_custom_target(test_handlers)
 foreach(source IN LISTS handlers)
   cmake_path(GET source STEM stem)
   perfhook_add_bpf_object(test_${stem}_bpf SOURCE ${source} OUTPUT_DIRECTORY ${PERFHOOK_TEST_BIN}
-    COMPILE_OPTIONS -Wall -Werror)
+    INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bpf COMPILE_OPTIONS -Wall -Werror)
   add_dependencies(test_handlers test_${stem}_bpf)
 endforeach()
 
@@ -26,7 +26,8 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O0>)
 perfhook_sources(support_sources support)
 add_library(test_support STATIC ${support_sources})
 perfhook_set_defaults(test_support)
-target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/bpf)
 target_link_libraries(test_support PUBLIC
   perfhook::core GTest::gtest Threads::Threads ${PERFHOOK_RAPIDCHECK})
 

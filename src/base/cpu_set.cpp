@@ -1,12 +1,10 @@
 #include <perfhook/cpu_set.hpp>
+#include <perfhook/error.hpp>
 
 #include <algorithm>
-#include <cerrno>
 #include <iterator>
 
 #include "base/text.hpp"
-#include "sys/failure.hpp"
-#include "sys/file.hpp"
 
 namespace perfhook {
 namespace {
@@ -14,15 +12,6 @@ namespace {
 using detail::concat;
 
 constexpr int highest_cpu = 65535;
-
-CpuSet read_cpu_list(const char* name) {
-  const std::string path = concat("/sys/devices/system/cpu/", name);
-  const auto list = sys::read_file(path);
-  if (!list) {
-    throw Error(ErrorKind::not_supported, "cannot read " + path, "mount sysfs on /sys", errno);
-  }
-  return CpuSet::parse(*list);
-}
 
 }  // namespace
 
@@ -63,13 +52,6 @@ CpuSet CpuSet::parse(std::string_view list) {
     for (next = std::max(next, first); next <= last; ++next) set.cpus_.push_back(next);
   }
   return set;
-}
-
-CpuSet CpuSet::online() { return read_cpu_list("online"); }
-
-CpuSet CpuSet::possible() {
-  static const CpuSet fixed_at_boot = read_cpu_list("possible");
-  return fixed_at_boot;
 }
 
 std::optional<size_t> CpuSet::index_of(int cpu) const noexcept {

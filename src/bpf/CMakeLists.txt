@@ -5,21 +5,22 @@ if(NOT version_1_1)
 endif()
 
 # Linking perfhook_skeletons lets a target include <NAME.skel.h>, which declares NAME_bpf, for each
-# bpf/NAME.bpf.c.
+# NAME.bpf.c under bpf/built_in, and the headers that those share with their readers.
 add_library(perfhook_skeletons INTERFACE)
 target_include_directories(perfhook_skeletons SYSTEM INTERFACE ${PERFHOOK_libbpf_INCLUDE_DIR})
+target_include_directories(perfhook_skeletons INTERFACE ${PROJECT_SOURCE_DIR}/bpf)
 if(PERFHOOK_WERROR)
   set(bpf_werror -Werror)
 endif()
-file(GLOB built_in_programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bpf/*.bpf.c)
+file(GLOB built_in_programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/bpf/built_in/*/*.bpf.c)
 foreach(source IN LISTS built_in_programs)
   cmake_path(GET source STEM stem)
   perfhook_add_bpf_object(perfhook_${stem}_bpf SOURCE ${source} SKELETON
-    COMPILE_OPTIONS -Wall ${bpf_werror})
+    INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/bpf COMPILE_OPTIONS -Wall ${bpf_werror})
   target_link_libraries(perfhook_skeletons INTERFACE perfhook_${stem}_bpf)
 endforeach()
 
-perfhook_add_component(bpf .)
+perfhook_add_component(bpf . ../measure ../doctor)
 target_link_libraries(perfhook_bpf
   PUBLIC perfhook::core perfhook::symbols perfhook::libbpf
   PRIVATE perfhook::libelf $<BUILD_INTERFACE:perfhook_skeletons>)

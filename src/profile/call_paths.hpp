@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "../../bpf/profile.h"
+#include "built_in/profile/profile.h"
 
 namespace perfhook::profile::detail {
 

@@ -10,12 +10,12 @@
 #include <array>
 #include <set>
 
-#include "../../bpf/profile.h"
 #include "base/handle.hpp"
 #include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/stacks/stack_record.hpp"
+#include "built_in/profile/profile.h"
 #include "perf/attr.hpp"
 #include "sys/file.hpp"
 

@@ -3,8 +3,8 @@
 #include <perfhook/bpf.hpp>
 #include <perfhook/symbols/kernel_symbols.hpp>
 
-#include "bpf/object/elf_file.hpp"
-#include "bpf/object/type_excerpt.hpp"
+#include "bpf/loader/elf_file.hpp"
+#include "bpf/loader/type_excerpt.hpp"
 #include "bpf/stacks/kernel_namer.hpp"
 #include "run_handler.hpp"
 #include "support/expect.hpp"

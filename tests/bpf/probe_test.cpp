@@ -8,8 +8,8 @@
 
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_event.hpp"
-#include "bpf/probe/usdt_layout.hpp"
 #include "bpf/probe_counts.hpp"
+#include "bpf/uprobe/usdt_layout.hpp"
 #include "support/scratch.hpp"
 #include "support/work.h"
 #include "sys/file.hpp"

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "bpf/object/btf_check.hpp"
-#include "bpf/object/libbpf_log.hpp"
+#include "bpf/loader/btf_check.hpp"
+#include "bpf/loader/libbpf_log.hpp"
 #include "bpf/value/layout.hpp"
 #include "fuzz/parser.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "bpf/object/map_use.hpp"
-#include "bpf/object/tail_calls.hpp"
+#include "bpf/contents/map_use.hpp"
+#include "bpf/contents/tail_calls.hpp"
 #include "fuzz/parser.hpp"
 
 namespace perfhook::fuzz {

@@ -1,4 +1,4 @@
-#include "bpf/probe/usdt_layout.hpp"
+#include "bpf/uprobe/usdt_layout.hpp"
 #include "fuzz/parser.hpp"
 
 namespace perfhook::fuzz {

@@ -1,7 +1,7 @@
 // Applies the scope itself, as a built-in program does.
 
-#include "../../bpf/scope.bpf.h"
-#include "../../bpf/task_ids.bpf.h"
+#include "built_in/scope/scope.bpf.h"
+#include "built_in/scope/task_ids.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 

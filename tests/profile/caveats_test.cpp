@@ -2,7 +2,7 @@
 
 #include <perfhook/bpf.hpp>
 
-#include "../../bpf/profile.h"
+#include "built_in/profile/profile.h"
 #include "profile/profiled.hpp"
 #include "profile/sampling.hpp"
 #include "support/expect.hpp"

@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
 #include "bpf/gate/scope.hpp"
 #include "bpf/gate/task_scan.hpp"
-#include "bpf/object/load_failure.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "bpf/loader/load_failure.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/unshared_fd.hpp"
 

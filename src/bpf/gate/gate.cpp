@@ -4,10 +4,10 @@
 #include <gate.skel.h>
 
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
+#include "bpf/gate/machine.hpp"
 #include "bpf/gate/program.hpp"
-#include "bpf/object/load_failure.hpp"
-#include "bpf/probe/usdt_layout.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "bpf/loader/load_failure.hpp"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
+#include "bpf/loader/built_in.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {

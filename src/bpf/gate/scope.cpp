@@ -8,10 +8,10 @@
 #include <tracker.skel.h>
 #include <mutex>
 
-#include "../../../bpf/scope_state.h"
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
 #include "bpf/gate/task_scan.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "built_in/scope/scope_state.h"
 #include "sys/bpf_link.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"

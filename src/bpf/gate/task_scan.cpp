@@ -3,8 +3,8 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
-#include "bpf/gate/built_in.hpp"
-#include "bpf/object/kernel_types.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "bpf/loader/kernel_types.hpp"
 #include "sys/failure.hpp"
 
 namespace perfhook::bpf::detail {

@@ -1,10 +1,11 @@
 #include "bpf/kit/aggregate_state.hpp"
 
+#include <perfhook/bpf/per_cpu.hpp>
+#include <perfhook/error.hpp>
+
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "bpf/object/access.hpp"
-#include "bpf/object/loaded_object.hpp"
 
 namespace perfhook::bpf {
 namespace {
@@ -29,13 +30,6 @@ bool is_made_of_words(const Layout& layout) {
                      [](const Layout::Member& member) {
                        return member.bit_size == 0 && is_made_of_words(*member.layout);
                      });
-}
-
-std::shared_ptr<RawAggregate::Impl> aggregate_named(const Object& object, std::string_view name) {
-  for (const auto& aggregate : detail::ObjectAccess::loaded(object)->aggregates) {
-    if (aggregate->info.name == name) return aggregate;
-  }
-  return nullptr;
 }
 
 }  // namespace
@@ -83,19 +77,6 @@ RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* type
 perfhook_state& RawAggregate::Impl::state(size_t index) const {
   const size_t offset = index * detail::per_cpu_stride(states->info.value_size);
   return *reinterpret_cast<perfhook_state*>(states->memory.bytes().data() + offset);
-}
-
-std::optional<RawAggregate> detail::find_aggregate(const Object& object, std::string_view map) {
-  auto found = aggregate_named(object, map);
-  return found ? std::optional<RawAggregate>{std::move(found)} : std::nullopt;
-}
-
-std::function<void(int, uint64_t)> detail::counter_restarter(const Object& object,
-                                                             std::string_view map) {
-  return [counter = aggregate_named(object, map)](int cpu, uint64_t count) {
-    if (!counter || static_cast<uint32_t>(cpu) >= counter->states->info.capacity) return;
-    counter->state(cpu).last_reading = count;
-  };
 }
 
 }  // namespace perfhook::bpf

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <perfhook/bpf/object.hpp>
+#include <perfhook/bpf/raw_aggregate.hpp>
 
-#include <functional>
 #include <mutex>
 
-#include "bpf/kit/declarations.hpp"
+#include "bpf/contents/declarations.hpp"
 #include "bpf/kit/swapped_hashes.hpp"
 
 namespace perfhook::bpf {
@@ -29,15 +28,4 @@ struct RawAggregate::Impl {
   std::optional<detail::SwappedHashes> hashes;
 };
 
-namespace detail {
-
-/// Empty unless the kit declared the map.
-std::optional<RawAggregate> find_aggregate(const Object& object, std::string_view map);
-
-/// What to call with a CPU whose slot of the perf event array `map` has been given a new counter,
-/// so that perfhook_increase() goes on from its count. It does nothing if the map is not the kit's.
-std::function<void(int cpu, uint64_t count)> counter_restarter(const Object& object,
-                                                               std::string_view map);
-
-}  // namespace detail
 }  // namespace perfhook::bpf

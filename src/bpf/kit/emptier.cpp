@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
+#include "bpf/loader/built_in.hpp"
 #include "bpf/map/map_state.hpp"
 #include "sys/bpf_link.hpp"
 

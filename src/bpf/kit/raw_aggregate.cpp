@@ -1,8 +1,8 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "bpf/contents/declarations.hpp"
 #include "bpf/kit/aggregate_state.hpp"
-#include "bpf/kit/declarations.hpp"
 #include "bpf/kit/tally_builder.hpp"
 
 namespace perfhook::bpf {

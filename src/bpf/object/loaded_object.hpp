@@ -3,7 +3,7 @@
 #include <perfhook/bpf/raw_aggregate.hpp>
 #include <perfhook/loss.hpp>
 
-#include "bpf/object/contents.hpp"
+#include "bpf/contents/contents.hpp"
 
 namespace perfhook::bpf::detail {
 

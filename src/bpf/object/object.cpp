@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "bpf/contents/map_use.hpp"
 #include "bpf/kit/aggregate_state.hpp"
 #include "bpf/map/global_state.hpp"
 #include "bpf/object/access.hpp"
+#include "bpf/object/aggregates.hpp"
 #include "bpf/object/loaded_object.hpp"
-#include "bpf/object/map_use.hpp"
 
 namespace perfhook::bpf {
 namespace {

@@ -6,15 +6,15 @@
 #include <bit>
 
 #include "base/text.hpp"
-#include "bpf/kit/declarations.hpp"
+#include "bpf/contents/declarations.hpp"
+#include "bpf/contents/tail_calls.hpp"
+#include "bpf/loader/elf_file.hpp"
+#include "bpf/loader/libbpf_log.hpp"
+#include "bpf/loader/load_failure.hpp"
+#include "bpf/loader/type_excerpt.hpp"
 #include "bpf/map/map_state.hpp"
 #include "bpf/object/access.hpp"
-#include "bpf/object/elf_file.hpp"
-#include "bpf/object/libbpf_log.hpp"
-#include "bpf/object/load_failure.hpp"
 #include "bpf/object/loaded_object.hpp"
-#include "bpf/object/tail_calls.hpp"
-#include "bpf/object/type_excerpt.hpp"
 #include "sys/failure.hpp"
 #include "sys/fd.hpp"
 

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "bpf/object/contents.hpp"
-#include "bpf/object/map_use.hpp"
+#include "bpf/contents/contents.hpp"
+#include "bpf/contents/map_use.hpp"
 #include "sys/failure.hpp"
 
 namespace perfhook::bpf::detail {

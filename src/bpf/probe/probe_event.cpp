@@ -8,7 +8,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
-#include "bpf/object/libbpf_log.hpp"
+#include "bpf/loader/libbpf_log.hpp"
 #include "perf/set_program.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/failure.hpp"

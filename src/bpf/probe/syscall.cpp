@@ -9,10 +9,10 @@
 #include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/blind_spots.hpp"
+#include "bpf/gate/machine.hpp"
 #include "bpf/probe/kernel_function.hpp"
 #include "bpf/probe/probe_attachment.hpp"
 #include "bpf/probe/syscall_format.hpp"
-#include "bpf/probe/usdt_layout.hpp"
 #include "sys/tracefs.hpp"
 
 namespace perfhook::bpf {

@@ -2,7 +2,7 @@
 
 #include <kernel_names.skel.h>
 
-#include "bpf/gate/built_in.hpp"
+#include "bpf/loader/built_in.hpp"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {

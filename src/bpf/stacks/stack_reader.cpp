@@ -12,11 +12,11 @@
 
 #include "base/handle.hpp"
 #include "base/text.hpp"
-#include "bpf/kit/declarations.hpp"
+#include "bpf/contents/declarations.hpp"
 #include "bpf/object/access.hpp"
 #include "bpf/stacks/kernel_namer.hpp"
 #include "bpf/stacks/mapping_follower.hpp"
-#include "bpf/unwind/unwinder.hpp"
+#include "bpf/stacks/unwind/unwinder.hpp"
 #include "sys/bpf_link.hpp"
 #include "sys/poller.hpp"
 #include "sys/tasks.hpp"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "bpf/kit/declarations.hpp"
+#include "bpf/contents/declarations.hpp"
 
 namespace perfhook::bpf::detail {
 

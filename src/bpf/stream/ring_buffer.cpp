@@ -7,7 +7,8 @@
 #include "base/handle.hpp"
 #include "base/text.hpp"
 #include "bpf/kit/aggregate_state.hpp"
-#include "bpf/object/libbpf_log.hpp"
+#include "bpf/loader/libbpf_log.hpp"
+#include "bpf/object/aggregates.hpp"
 #include "bpf/stream/source.hpp"
 #include "sys/failure.hpp"
 

@@ -3,13 +3,13 @@
 #include <bpf/bpf.h>
 #include <call_gate.skel.h>
 
-#include "../../../bpf/call_gate.h"
-#include "../../../bpf/scope_state.h"
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
 #include "bpf/gate/program.hpp"
-#include "bpf/object/load_failure.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "bpf/loader/load_failure.hpp"
 #include "bpf/overflow/counter_array.hpp"
+#include "built_in/scope/scope_state.h"
+#include "built_in/uprobe/call_gate.h"
 
 namespace perfhook::bpf::detail {
 namespace {

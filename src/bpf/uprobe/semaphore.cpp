@@ -6,7 +6,7 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "bpf/gate/built_in.hpp"
+#include "bpf/loader/built_in.hpp"
 #include "symbols/elf_parts.hpp"
 
 namespace perfhook::bpf::detail {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "bpf/gate/machine.hpp"
 #include "bpf/gate/program.hpp"
 #include "bpf/probe/probe_event.hpp"
-#include "bpf/probe/usdt_layout.hpp"
 #include "bpf/uprobe/calls.hpp"
 #include "bpf/uprobe/user_attachment.hpp"
 

@@ -4,8 +4,8 @@
 
 #include "base/text.hpp"
 #include "bpf/probe/probe_event.hpp"
-#include "bpf/probe/usdt_slots.hpp"
 #include "bpf/uprobe/semaphore.hpp"
+#include "bpf/uprobe/usdt_slots.hpp"
 #include "bpf/uprobe/user_attachment.hpp"
 
 namespace perfhook::bpf {

@@ -1,0 +1,96 @@
+#include "bpf/contents/declarations.hpp"
+
+#include <bpf/btf.h>
+#include <perfhook/detail/layouts.h>
+#include <perfhook/cpu_set.hpp>
+#include <perfhook/error.hpp>
+
+#include "base/text.hpp"
+#include "bpf/contents/contents.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+constexpr std::string_view kit_marker = "__perfhook_";
+
+uint32_t declared_capacity(AggregateKind kind, const bpf_map* data) {
+  const uint64_t entries = bpf_map__max_entries(data);
+  if (kind != AggregateKind::histograms) return static_cast<uint32_t>(entries);
+  return static_cast<uint32_t>((entries - std::min<uint64_t>(entries, PERFHOOK_EXTRA_ENTRIES)) /
+                               PERFHOOK_ENTRIES_PER_KEY);
+}
+
+}  // namespace
+
+uint32_t kit_version_of(const bpf_object* object) {
+  const btf* types = bpf_object__btf(object);
+  if (types == nullptr) return 1;
+  const int id = btf__find_by_name_kind(types, "perfhook_kit_version", BTF_KIND_ENUM);
+  const btf_type* stamp = id > 0 ? btf__type_by_id(types, id) : nullptr;
+  return stamp != nullptr && btf_vlen(stamp) > 0 ? btf_enum(stamp)->val : 1;
+}
+
+void require_known_kit(const bpf_object* object, std::string_view name) {
+  const uint32_t version = kit_version_of(object);
+  if (version <= PERFHOOK_KIT_VERSION) return;
+  throw Error(ErrorKind::not_supported,
+              perfhook::detail::concat(quote(name), " was compiled against version ", version,
+                                       " of the kit, and this perfhook reads up to version ",
+                                       uint32_t{PERFHOOK_KIT_VERSION}),
+              "use a newer perfhook, or compile the object against the kit of this one");
+}
+
+std::vector<KitDeclaration> kit_declarations(const bpf_object* object) {
+  using enum AggregateKind;
+  const auto map_named = [&](const std::string& name) {
+    return bpf_object__find_map_by_name(object, name.c_str());
+  };
+  std::vector<KitDeclaration> found;
+  for (bpf_map* states : maps_of(object)) {
+    const std::string_view full_name = bpf_map__name(states);
+    if (!is_kit_bookkeeping(full_name)) continue;
+    const std::string name{full_name.substr(0, full_name.rfind(kit_marker))};
+    bpf_map* data = map_named(name);
+    for (const AggregateKind kind : {sums, histograms, counter, ring, table}) {
+      if (data == nullptr || full_name.substr(name.size() + kit_marker.size()) != name_of(kind))
+        continue;
+      found.push_back({{name, kind, declared_capacity(kind, data)},
+                       data,
+                       states,
+                       map_named(perfhook::detail::concat(name, kit_marker, "spare"))});
+    }
+  }
+  return found;
+}
+
+std::optional<AggregateKind> kit_kind_of(const bpf_object* object, std::string_view map) {
+  for (const KitDeclaration& declared : kit_declarations(object)) {
+    if (declared.info.name == map) return declared.info.kind;
+  }
+  return std::nullopt;
+}
+
+std::string_view name_of(AggregateKind kind) {
+  constexpr std::array names{"sums", "histograms", "counter", "ring", "table"};
+  return names.at(static_cast<size_t>(kind));
+}
+
+bool can_be_drained(AggregateKind kind) {
+  return kind == AggregateKind::sums || kind == AggregateKind::histograms;
+}
+
+bool is_kit_bookkeeping(std::string_view map) {
+  return map.find(kit_marker) != std::string_view::npos;
+}
+
+void fit_kit_to_machine(const bpf_object* object) {
+  for (const KitDeclaration& declared : kit_declarations(object)) {
+    if (declared.info.kind != AggregateKind::counter) continue;
+    const CpuSet cpus = CpuSet::possible();
+    const uint32_t slots = *std::prev(cpus.end()) + 1;
+    bpf_map__set_max_entries(declared.states, slots);
+    bpf_map__set_max_entries(declared.data, slots);
+  }
+}
+
+}  // namespace perfhook::bpf::detail

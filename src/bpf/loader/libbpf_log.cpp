@@ -1,0 +1,77 @@
+#include "bpf/loader/libbpf_log.hpp"
+
+#include <bpf/libbpf.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+// libbpf has one print callback for the whole process, so it is borrowed only while a log lives.
+std::mutex print_callback_mutex;
+size_t live_logs = 0;
+std::atomic<libbpf_print_fn_t> displaced_callback;
+thread_local std::vector<std::string>* this_threads_warnings = nullptr;
+
+int route_libbpf_message(libbpf_print_level level, const char* format, va_list arguments) {
+  if (this_threads_warnings == nullptr) {
+    const libbpf_print_fn_t print = displaced_callback;
+    return print != nullptr ? print(level, format, arguments) : 0;
+  }
+  char* printed = nullptr;
+  if (level != LIBBPF_WARN || ::vasprintf(&printed, format, arguments) < 0) return 0;
+  const std::unique_ptr<char, void (*)(void*)> owner{printed, std::free};
+  std::string_view text = perfhook::detail::trim(printed);
+  constexpr std::string_view prefix = "libbpf: ";
+  if (text.starts_with(prefix)) text.remove_prefix(prefix.size());
+  try {
+    this_threads_warnings->emplace_back(text);
+  } catch (const std::bad_alloc&) {
+    return -ENOMEM;  // An exception must not unwind through libbpf.
+  }
+  return 0;
+}
+
+bool precedes_a_retry(std::string_view warning) {
+  for (const std::string_view sign : {"Retrying", "ignoring", "skipping", "Ignored"}) {
+    if (warning.find(sign) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+LibbpfLog::LibbpfLog() : outer_(std::exchange(this_threads_warnings, &warnings_)) {
+  const std::lock_guard lock{print_callback_mutex};
+  ++live_logs;
+  const libbpf_print_fn_t previous = libbpf_set_print(route_libbpf_message);
+  if (previous != route_libbpf_message) displaced_callback = previous;
+}
+
+LibbpfLog::~LibbpfLog() {
+  this_threads_warnings = outer_;
+  const std::lock_guard lock{print_callback_mutex};
+  if (--live_logs > 0) return;
+  const libbpf_print_fn_t chosen_meanwhile = libbpf_set_print(displaced_callback);
+  if (chosen_meanwhile != route_libbpf_message) libbpf_set_print(chosen_meanwhile);
+}
+
+// The cause comes first; each caller inside libbpf then adds a "failed to ..." of its own.
+std::string LibbpfLog::reason(std::string otherwise) const {
+  for (const std::string& warning : warnings_) {
+    if (precedes_a_retry(warning)) continue;
+    const std::string quoted = perfhook::detail::quote(warning.substr(0, warning.find('\n')));
+    return quoted.substr(1, quoted.size() - 2);
+  }
+  return otherwise;
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,191 @@
+#include "bpf/stacks/unwind/unwinder.hpp"
+
+#include <bpf/libbpf.h>
+
+#include <unordered_map>
+
+#include "base/text.hpp"
+#include "bpf/stacks/unwind/image_lists.hpp"
+#include "bpf/stacks/unwind/stack_copy.hpp"
+#include "symbols/symbolizer_state.hpp"
+
+namespace perfhook::bpf::detail {
+namespace {
+
+using perfhook::detail::concat;
+
+constexpr const char* unwind_pages_name = "unwind__perfhook_pages";
+constexpr const char* unwind_images_name = "unwind__perfhook_images";
+
+bpf_map* unwind_map(const bpf_object* object, const char* name) {
+  if (bpf_map* map = bpf_object__find_map_by_name(object, name)) return map;
+  throw Error(ErrorKind::invalid_argument, "the object takes no stacks",
+              "include <perfhook/stacks.bpf.h> in its source, and call perfhook_stack()");
+}
+
+sys::Fd unwind_map_fd(const Object& object, const char* name) {
+  return sys::Fd::duplicate(bpf_map__fd(unwind_map(object.native(), name)));
+}
+
+// Empty to take the map as it is.
+std::optional<uint32_t> wanted_unwind_pages(const StackOptions& options) {
+  if (!options.unwind_memory) {
+    return options.unwind == Unwind::frame_pointers ? std::optional{1U} : std::nullopt;
+  }
+  if (options.unwind == Unwind::frame_pointers) {
+    throw Error(ErrorKind::invalid_argument,
+                "memory for unwind tables is of no use to a walk by frame pointers",
+                "leave out one of the two");
+  }
+  if (*options.unwind_memory < (16 << 10) || *options.unwind_memory > (1 << 30)) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("cannot keep unwind tables in ", *options.unwind_memory, " bytes"),
+                "give from 16 KiB to 1 GiB");
+  }
+  return static_cast<uint32_t>(*options.unwind_memory / PageStore::page_bytes);
+}
+
+uint32_t usable_unwind_pages(const Object& object, const StackOptions& options) {
+  const uint32_t present = bpf_map__max_entries(unwind_map(object.native(), unwind_pages_name));
+  const uint32_t wanted = wanted_unwind_pages(options).value_or(present);
+  if (wanted <= present) return wanted;
+  throw Error(ErrorKind::invalid_argument,
+              concat("the object has only ", present * PageStore::page_bytes >> 10,
+                     " KiB for unwind tables"),
+              "call StackReader::prepare() with the same options before loading it");
+}
+
+uint32_t unwind_method_for(Unwind unwind) {
+  if (unwind == Unwind::frame_pointers) return PERFHOOK_BY_FRAME_POINTERS;
+  return unwind == Unwind::tables ? PERFHOOK_BY_TABLES : PERFHOOK_BY_EITHER;
+}
+
+}  // namespace
+
+void size_unwind_maps(const bpf_object* opened, const StackOptions& options) {
+  bpf_map* pages = unwind_map(opened, unwind_pages_name);
+  if (const auto count = wanted_unwind_pages(options)) bpf_map__set_max_entries(pages, *count);
+}
+
+struct Unwinder::Impl {
+  Impl(const Object& object, symbols::Symbolizer& symbolizer, const StackOptions& options)
+      : may_guess(options.unwind == Unwind::automatic),
+        depth(options.depth),
+        copy_was_refused(object.global<uint32_t>("perfhook_copy_was_refused")),
+        table_edition(object.global<uint32_t>("perfhook_table_edition")),
+        spaces(&symbols::detail::SymbolizerState::of(symbolizer).spaces),
+        pages(unwind_map_fd(object, unwind_pages_name), usable_unwind_pages(object, options)),
+        tables(pages),
+        lists(unwind_map_fd(object, unwind_images_name), pages, tables, *spaces) {}
+
+  // The twin of perfhook_unwind_step().
+  int step(const StackCopy& copy, perfhook_cursor& cursor, pid_t pid, symbols::Timestamp time) {
+    const uint64_t address = perfhook_address_in_frame(&cursor);
+    const symbols::detail::MappedCode* code = spaces->find(pid, address, time);
+    if (code == nullptr && spaces->start_of(pid, time)) return PERFHOOK_STEP_FAILED;
+    if (const auto file = code != nullptr ? code->file() : nullptr) {
+      if (unpublished.empty() || unpublished.back()->file != file) {
+        file->expect_questions({pid, code->start, code->end});
+        unpublished.push_back(tables.require(file));
+      }
+      const auto& table = unpublished.back()->table;
+      const auto rule =
+          table ? table->rule_at(address - code->start + code->offset) : perfhook_rule{};
+      if (rule.kind != PERFHOOK_RULE_ABSENT) return perfhook_step_by_rule(&copy, &cursor, &rule);
+    }
+    return may_guess ? perfhook_step_by_frame_pointer(&copy, &cursor) : PERFHOOK_STEP_FAILED;
+  }
+
+  bool may_guess;
+  uint32_t depth;
+  Global<uint32_t> copy_was_refused;
+  Global<uint32_t> table_edition;
+  const symbols::detail::AddressSpaces* spaces;
+  PageStore pages;
+  TableCache tables;
+  ImageLists lists;
+  /// Keeps tables from making room for one another before a list holds them.
+  std::vector<std::shared_ptr<const StoredTable>> unpublished;
+  std::unordered_map<uint64_t, StackCopy> copies;
+};
+
+Unwinder::Unwinder(const Object& object, symbols::Symbolizer& symbolizer,
+                   const StackOptions& options)
+    : impl_(std::make_unique<Impl>(object, symbolizer, options)) {
+  impl_->copy_was_refused.set(0);
+  object.global<uint32_t>("perfhook_unwind_method").set(unwind_method_for(options.unwind));
+}
+
+Unwinder::~Unwinder() = default;
+
+void Unwinder::take(const perfhook_stack_piece& piece) {
+  impl_->copies[piece.ticket].pieces.push_back(piece);
+}
+
+void Unwinder::take(const perfhook_stopped_walk& walk) {
+  impl_->copies[walk.ticket].stopped = walk;
+}
+
+void Unwinder::on_change(const MappingChange& change) {
+  using Kind = MappingChange::Kind;
+  if (change.kind == Kind::mmap || change.kind == Kind::reread) {
+    impl_->lists.touch(change.pid);
+  } else {
+    impl_->lists.drop(change.pid);
+  }
+}
+
+void Unwinder::finish(perfhook_stack_header& header, std::vector<uint64_t>& addresses) {
+  if (header.is_cut != PERFHOOK_TO_BE_CONTINUED || addresses.size() <= header.kernel_frames) return;
+  Impl& self = *impl_;
+  const auto copy = self.copies.extract(addresses.back());
+  addresses.pop_back();
+  if (copy.empty() || !copy.mapped().stopped) return;
+
+  const auto pid = static_cast<pid_t>(header.pid);
+  const symbols::Timestamp time{header.time};
+  perfhook_stopped_walk& walk = *copy.mapped().stopped;
+  int step = PERFHOOK_STEP_MADE;
+  while ((step = self.step(copy.mapped(), walk.cursor, pid, time)) == PERFHOOK_STEP_MADE &&
+         addresses.size() < header.kernel_frames + self.depth) {
+    addresses.push_back(perfhook_address_in_frame(&walk.cursor) + 1);
+  }
+  header.is_cut =
+      step == PERFHOOK_STEP_AT_ROOT && header.kernel_frames < PERFHOOK_KERNEL_FRAMES ? 0 : 1;
+  // After an exec or a new process of this pid, the mappings of now are not this image's.
+  if (self.spaces->start_of(pid, time) == self.spaces->start_of(pid))
+    self.lists.want(pid, walk.image);
+}
+
+void Unwinder::publish() {
+  if (impl_->tables.take_news()) impl_->table_edition.set(impl_->table_edition.get() + 1);
+  impl_->lists.publish();
+  impl_->unpublished.clear();
+}
+
+void Unwinder::sweep() {
+  impl_->lists.sweep();
+  impl_->tables.sweep();
+  // The stack that a copy belongs to comes right after it, or was lost.
+  std::erase_if(impl_->copies, [](const auto& entry) { return entry.second.has_seen_sweep; });
+  for (auto& [ticket, copy] : impl_->copies) copy.has_seen_sweep = true;
+}
+
+size_t Unwinder::memory_in_use() const { return impl_->pages.used(); }
+
+std::vector<std::string> Unwinder::notes() const {
+  std::vector<std::string> notes;
+  if (impl_->lists.was_full()) {
+    notes.emplace_back(
+        "The mappings of some processes found no room beside the unwind tables, so their stacks "
+        "were copied out to be walked, which is slower.");
+  }
+  if (impl_->copy_was_refused.get() != 0) {
+    notes.emplace_back(
+        "While unwind tables were being made, stacks came faster than they could be copied out, so "
+        "some are marked as cut.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,297 @@
+#include <bpf/libbpf.h>
+#include <perfhook/bpf/hit_count.hpp>
+#include <perfhook/bpf/perf_event.hpp>
+#include <perfhook/bpf/tracepoint.hpp>
+#include <perfhook/tracepoint_format.hpp>
+
+// The skeleton has a variable of this type, from usdt.bpf.h.
+#ifndef _Bool
+#define _Bool bool  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+#endif
+#include <count.skel.h>
+#include <count_stacks.skel.h>
+
+#include "base/handle.hpp"
+#include "base/key_limit.hpp"
+#include "base/text.hpp"
+#include "bpf/gate/blind_spots.hpp"
+#include "bpf/probe/probe_attachment.hpp"
+#include "bpf/stacks/cut_stacks.hpp"
+#include "bpf/stacks/stack_record.hpp"
+#include "event/missing_rate.hpp"
+#include "measure/values/hit_keys.hpp"
+#include "sys/tracefs.hpp"
+
+namespace perfhook::bpf {
+namespace {
+
+using detail::HitKeys;
+using perfhook::detail::concat;
+using perfhook::detail::quote;
+
+constexpr const char* raw_counter = "perfhook_ungated_raw";
+
+// A stack that was copied out has an id, and so a key, of its own. poll() empties the map after so
+// many, and the map has room for those and for a ring full of further ones.
+constexpr size_t stacks_between_drains = 16'384;
+constexpr uint64_t room_for_copies = 49'152;
+
+bool may_copy_stacks(const HitKeys& keys, const HitCountOptions& options) {
+  return keys.has_stack() && options.stacks.unwind != Unwind::frame_pointers;
+}
+
+struct HitMap {
+  const char* name;
+  uint32_t words;
+};
+
+HitMap hit_map_for(const HitKeys& keys) {
+  if (keys.words() <= PERFHOOK_SHORT_KEY_WORDS) return {"short_hits", PERFHOOK_SHORT_KEY_WORDS};
+  if (keys.words() <= PERFHOOK_MEDIUM_KEY_WORDS) return {"medium_hits", PERFHOOK_MEDIUM_KEY_WORDS};
+  if (keys.has_stack()) return {"long_hits", PERFHOOK_STACK_KEY_WORDS};
+  return {"long_hits", PERFHOOK_LONG_KEY_WORDS};
+}
+
+void require_overflows(const Event& event) {
+  const bool is_single = event.kind() == EventKind::breakpoint ||
+                         (event.kind() == EventKind::software && !event.is_clock());
+  if (event.rate() || is_single) return;
+  throw perfhook::detail::missing_rate(event, "it has no hits");
+}
+
+std::string counting_handler_for(const Hook& hook) {
+  switch (hook.kind()) {
+    case Hook::Kind::event:
+      require_overflows(hook.event().value());
+      return "count_overflow";
+    case Hook::Kind::tracepoint:
+    case Hook::Kind::syscall:
+      return "perfhook_ungated_record";
+    case Hook::Kind::raw_tracepoint:
+      return raw_counter;
+    case Hook::Kind::kprobe:
+    case Hook::Kind::uprobe:
+      return "count_probe";
+    case Hook::Kind::usdt:
+      return "count_usdt";
+    case Hook::Kind::bound:
+      break;
+  }
+  throw Error(ErrorKind::invalid_argument,
+              quote(hook.to_string()) + " takes only a handler that was compiled for it",
+              "use kprobe:FUNCTION, kretprobe:FUNCTION or rawtracepoint:NAME");
+}
+
+// A raw tracepoint has no category, and a probe made in tracefs can be given any name. So the two
+// are surely one hook only if no other category has the name.
+bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
+  if (hook.kind() != Hook::Kind::tracepoint || keys.reads_context()) return false;
+  if (hook.category() == "syscalls") return false;
+  static_cast<void>(TracepointFormat::find(hook.category(), hook.name()));
+  const sys::Tracefs tracefs;
+  for (const std::string& category : tracefs.categories()) {
+    if (category != hook.category() && tracefs.format(category, hook.name())) return false;
+  }
+  return true;
+}
+
+Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
+                        const std::vector<std::string>& handlers, const detail::Scope* scope) {
+  const uint64_t max_keys = perfhook::detail::checked_max_keys(options.max_keys);
+  constexpr std::string_view role = "the program that counts hits";
+  auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
+                               : ObjectSpec::from_skeleton<count_bpf>(role);
+  if (keys.has_stack()) StackReader::prepare(spec, options.stacks);
+  const bool copies = may_copy_stacks(keys, options);
+  if (copies) spec.set_capacity(detail::stack_ring_name, detail::stack_ring_for_bursts);
+  const HitMap map = hit_map_for(keys);
+  spec.keep_only(handlers).set("key_words", map.words);
+  if (!keys.empty()) spec.set_capacity(map.name, max_keys + (copies ? room_for_copies : 0));
+  if (hook.kind() != Hook::Kind::usdt) {
+    spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
+  }
+  keys.configure(spec);
+  if (scope != nullptr) {
+    spec.set("scope_checks", scope->checks()).set("key_is_global_pid", keys.is_global_pid());
+    scope->share_with(detail::ObjectAccess::opened(spec));
+  }
+  return spec.load();
+}
+
+// The last is the hook's own. A raw tracepoint costs less for each hit, and detaches at once.
+std::vector<std::string> counting_handlers(const Hook& hook, const HitKeys& keys) {
+  if (may_be_counted_raw(hook, keys)) return {raw_counter, counting_handler_for(hook)};
+  return {counting_handler_for(hook)};
+}
+
+Attachment attach_hit_counter(const Hook& hook, const Object& object,
+                              const std::vector<std::string>& handlers, const Target& target) {
+  if (hook.event() && !hook.event()->rate()) {
+    return PerfEvent{}.event(*hook.event()).sample_period(1).target(target).attach(object);
+  }
+  if (handlers.size() > 1) {
+    try {
+      return RawTracepoint{hook.name()}.handler(handlers.front()).target(target).attach(object);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::not_found) throw;
+    }
+  }
+  return hook.attach(object, handlers.back(), target);
+}
+
+}  // namespace
+
+struct HitCount::Impl {
+  Impl(const Hook& hook, const HitCountOptions& asked)
+      : options(asked),
+        keys(hook, options.target, options.by, HitKeys::Of::hit),
+        handlers(counting_handlers(hook, keys)),
+        scope(detail::is_ungated(handlers.back())
+                  ? detail::Scope::of(detail::target_on_tracepoint(hook.name(), options.target))
+                  : nullptr),
+        object(load_hit_counter(hook, keys, options, handlers, scope.get())),
+        hits(object.raw_aggregate(hit_map_for(keys).name)),
+        unreadable_hits(object.global<uint64_t>("unreadable_hits")),
+        stop_flag(object.global<uint32_t>("is_stopped")),
+        stacks(keys.has_stack()
+                   ? std::make_unique<StackReader>(object, options.target, options.stacks)
+                   : nullptr),
+        attached(
+            attach_hit_counter(hook, object, handlers, scope ? Target::system() : options.target)) {
+    if (!scope) return;
+    perfhook::detail::Access::impl(attached)->remarks.push_back(
+        hook.kind() == Hook::Kind::syscall
+            ? detail::remark_on_32_bit_calls(options.target)
+            : detail::remark_on_tracepoint(hook.name(), options.target));
+  }
+
+  void collect() {
+    if (!has_last_tally) undecoded.push_back(is_stopped ? hits.peek() : hits.drain());
+    has_last_tally = is_stopped;
+    keys.refresh();
+    std::vector<Row> fresh;
+    for (const Tally& tally : undecoded) {
+      for (size_t i = 0; i < tally.size(); ++i) {
+        fresh.push_back({keys.decode(tally.key(i), stacks.get()),
+                         detail::read_plain<uint64_t>(tally.sums(i).data())});
+      }
+    }
+    rows.insert(rows.end(), std::move_iterator{fresh.begin()}, std::move_iterator{fresh.end()});
+    undecoded.clear();
+    rows = merge_rows(std::move(rows));
+    if (stacks) stacks->forget_unused();
+    stacks_since_drain = 0;
+  }
+
+  [[nodiscard]] std::optional<std::string> describe_cuts() const {
+    uint64_t all = 0;
+    uint64_t cut = 0;
+    for (const Row& row : rows) {
+      all += row.value.as_unsigned();
+      if (row.key.at("stack").items().at(0) == Value{"[cut]"}) cut += row.value.as_unsigned();
+    }
+    return detail::describe_cut_stacks(cut, all, options.stacks);
+  }
+
+  HitCountOptions options;
+  HitKeys keys;
+  std::vector<std::string> handlers;
+  std::shared_ptr<const detail::Scope> scope;  ///< Only for a handler without a gate.
+  Object object;
+  RawAggregate hits;
+  Global<uint64_t> unreadable_hits;
+  Global<uint32_t> stop_flag;
+  std::unique_ptr<StackReader> stacks;
+  Attachment attached;
+  /// Of this interval, and out of the kernel already.
+  std::vector<Row> rows;
+  /// Naming keys can fail, and then these wait for the next try.
+  std::vector<Tally> undecoded;
+  bool has_last_tally = false;
+  size_t stacks_since_drain = 0;
+  std::optional<std::string> cut_note;
+  bool is_stopped = false;
+  bool is_spent = false;
+};
+
+HitCount::HitCount(const Hook& hook, const HitCountOptions& options)
+    : impl_(std::make_unique<Impl>(hook, options)) {}
+HitCount::HitCount(HitCount&& other) noexcept = default;
+HitCount& HitCount::operator=(HitCount&& other) noexcept = default;
+HitCount::~HitCount() = default;
+
+HitCount::Impl& HitCount::impl() const {
+  return *perfhook::detail::unless_moved(impl_, "HitCount");
+}
+
+std::vector<Row> HitCount::drain() {
+  Impl& self = impl();
+  if (self.is_spent) return {};
+  self.collect();
+  self.is_spent = self.is_stopped;
+  if (self.stacks) self.cut_note = self.describe_cuts();
+  return std::exchange(self.rows, {});
+}
+
+void HitCount::poll() {
+  Impl& self = impl();
+  if (!self.stacks) return;
+  self.stacks_since_drain += self.stacks->poll(std::chrono::milliseconds{0});
+  if (self.stacks_since_drain >= stacks_between_drains && !self.is_stopped &&
+      may_copy_stacks(self.keys, self.options) && self.rows.size() < self.options.max_keys) {
+    self.collect();
+  }
+}
+
+int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
+
+void HitCount::stop() {
+  Impl& self = impl();
+  if (self.scope) {
+    perfhook::detail::Access::impl(self.attached)->owner.require("HitCount");
+    self.stop_flag.set(1);
+  } else {
+    self.attached.disable();
+  }
+  self.is_stopped = true;
+}
+
+void HitCount::refresh() {
+  impl().attached.refresh();
+  impl().keys.refresh();
+  if (impl().stacks) impl().stacks->refresh();
+}
+
+std::vector<std::string> HitCount::files() const { return impl().attached.files(); }
+
+Loss HitCount::loss() const {
+  Impl& self = impl();
+  Loss loss = self.hits.loss();
+  loss += self.attached.hook_loss();
+  if (self.scope) loss += self.scope->loss();
+  if (self.stacks) {
+    loss += self.stacks->loss();
+    loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
+  }
+  return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits.get());
+}
+
+std::vector<std::string> HitCount::notes() const {
+  const Impl& self = impl();
+  std::vector<std::string> notes = self.attached.notes();
+  if (self.scope) {
+    for (std::string& note : self.scope->notes()) notes.push_back(std::move(note));
+  }
+  for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
+  if (self.stacks) {
+    for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));
+  }
+  if (self.cut_note) notes.push_back(*self.cut_note);
+  if (self.unreadable_hits.get() != 0) {
+    notes.emplace_back(
+        "Some hits were skipped because an argument was in a page that is not in memory.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <perfhook/bpf/object.hpp>
+#include <perfhook/count.hpp>
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "built_in/measure/attribution.h"
+#include "perf/event_set.hpp"
+
+namespace perfhook::bpf::detail {
+
+/// The per-CPU events that attribution.bpf.c and latency.bpf.c read, and what their sums mean.
+///
+/// BPF cannot read an event's times on every kernel. So one clock always runs, which gives a task's
+/// enabled time, and each group that may have to take turns has a clock as its last member, which
+/// gives the running time.
+class SliceCounters {
+ public:
+  /// How many counters BPF reads for these groups. Throws if it cannot.
+  static uint32_t needed_for(const std::vector<std::vector<Event>>& groups);
+
+  /// A bit for each of those that counts context switches.
+  static uint32_t switch_counters_among(const std::vector<std::vector<Event>>& groups);
+
+  /// Opens them disabled, on the target's CPUs, and enters them in the object's array
+  /// "counters". `restart` is told each index that is about to get a new counter.
+  SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
+                const Object& object, const std::function<void(int)>& restart = {});
+
+  void enable();
+  void disable();
+  void refresh();
+
+  [[nodiscard]] std::vector<int> cpus() const;
+  [[nodiscard]] uint64_t cpu_gaps() const { return sets_.front().events.cpu_gaps(); }
+
+  /// Finds out which groups have had to wait for the PMU. Call it before counts_of().
+  void inspect();
+  [[nodiscard]] std::vector<Count> counts_of(const perfhook_slice& sums) const;
+  /// As many counts, of which none ever ran.
+  [[nodiscard]] std::vector<Count> unknown_counts() const;
+  [[nodiscard]] std::vector<std::string> notes() const;
+
+ private:
+  struct Set {
+    perfhook::detail::EventSet events;
+    size_t first = 0;  ///< Its leader's place among the counters.
+    size_t size = 0;   ///< Without its clock.
+    bool has_clock = false;
+    bool was_evicted = false;
+    perfhook::detail::Reading leader;
+  };
+
+  /// The first is the clock that always runs.
+  std::vector<Set> sets_;
+};
+
+}  // namespace perfhook::bpf::detail

@@ -1,0 +1,202 @@
+#include "measure/latency/call_timer.hpp"
+
+#include <latency.skel.h>
+#include <map>
+
+#include "base/handle.hpp"
+#include "base/key_limit.hpp"
+#include "base/text.hpp"
+#include "bpf/loader/built_in.hpp"
+#include "bpf/object/access.hpp"
+#include "bpf/uprobe/calls.hpp"
+#include "built_in/measure/latency.h"
+#include "sys/bpf_link.hpp"
+
+namespace perfhook::bpf::detail {
+
+using perfhook::detail::concat;
+
+uint32_t CallTimer::counters_needed(const LatencyOptions& options) {
+  const uint32_t counters = options.with.empty() ? 0 : SliceCounters::needed_for(options.with);
+  if (counters <= PERFHOOK_MOST_CALL_COUNTERS) return counters;
+  throw Error(ErrorKind::invalid_argument,
+              concat("cannot read ", counters - 1, " counters in each call; the most is ",
+                     PERFHOOK_MOST_CALL_COUNTERS - 1),
+              "name fewer events; each group with a hardware event takes one counter more");
+}
+
+CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& options)
+    : kind_(kind),
+      keys_(std::move(keys)),
+      object_(load(options)),
+      aggregates_{object_.raw_aggregate("times")},
+      unreturned_calls_(object_.global<uint64_t>("unreturned_calls")),
+      too_deep_calls_(object_.global<uint64_t>("too_deep_calls")),
+      uncounted_calls_(object_.global<uint64_t>("uncounted_calls")),
+      calls_(object_.raw_map("calls")) {
+  hook("forget_thread", "sched_process_exit");
+  // A task runs on in the kernel after the first of these, and exec leaves only user calls behind.
+  if (kind == Hook::Kind::kprobe) hook("forget_thread", "sched_process_free");
+  if (kind == Hook::Kind::uprobe) hook("forget_thread", "sched_process_exec");
+  if (options.with.empty()) return;
+
+  aggregates_.push_back(object_.raw_aggregate("totals"));
+  // Wherever a call begins, it may go on on any CPU.
+  counters_.emplace(options.with, Target::system(), object_);
+  hook("switch_thread", "sched_switch");
+}
+
+Object CallTimer::load(const LatencyOptions& options) const {
+  constexpr uint64_t least_calls_at_once = 16'384;
+  constexpr uint64_t kernel_stack_bytes = 16'384;
+  const uint64_t room = perfhook::detail::checked_max_keys(options.max_keys);
+  const uint64_t keys = keys_.empty() ? 1 : room;
+  const uint32_t counters = counters_needed(options);
+
+  auto spec = ObjectSpec::from_skeleton<latency_bpf>("the program that times calls");
+  std::vector<std::string> handlers{"enter_function", "leave_function", "forget_thread"};
+  if (kind_ == Hook::Kind::syscall)
+    handlers = {"enter_syscall", "perfhook_leave_syscall", "forget_thread"};
+  if (kind_ == Hook::Kind::uprobe) {
+    constexpr uint64_t parked_calls = 8192;
+    handlers.insert(handlers.end(), {"enter_by_tail_call", "leave_at_return"});
+    spec.set("parks_calls", true).set_capacity("parked", parked_calls);
+  }
+  spec.set("stack_reach", kind_ == Hook::Kind::kprobe ? kernel_stack_bytes : uint64_t{INT64_MAX});
+  spec.set_capacity("calls", std::max(room, least_calls_at_once)).set_capacity("times", keys);
+  if (counters != 0) {
+    const CpuSet cpus = CpuSet::possible();
+    handlers.emplace_back("switch_thread");
+    spec.set("counters_in_use", counters);
+    spec.set_capacity("counters", (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS);
+    // Histograms hold over five times their capacity if each key's times are alike, and every key
+    // that has times must find room for its totals.
+    spec.set_capacity("totals", 6 * keys + 32);
+  }
+  keys_.configure(spec);
+  return spec.keep_only(handlers).load();
+}
+
+void CallTimer::hook(const char* handler, const char* tracepoint) {
+  sys::Fd link = sys::link_raw_tracepoint(find_handler(object_, handler).fd, tracepoint);
+  if (!link) throw built_in_failure(errno, concat("cannot attach to ", tracepoint));
+  hooks_.emplace_back(std::move(link));
+}
+
+void CallTimer::attach(const Hook& hook, const Target& target,
+                       const std::function<void(CallShape)>& prepare) {
+  const auto start = [&](CallShape shape) {
+    if (prepare) prepare(shape);
+    if (counters_) counters_->enable();
+  };
+  if (kind_ == Hook::Kind::uprobe) {
+    const CallHandlers handlers{.on_call = find_handler(object_, "enter_function"),
+                                .on_tail_call = find_handler(object_, "enter_by_tail_call"),
+                                .at_return = find_handler(object_, "leave_at_return"),
+                                .after_return = find_handler(object_, "leave_function")};
+    entries_ = attach_to_calls(object_, handlers, UserPlace::of(hook), target, start);
+    return;
+  }
+  start({});
+  // A call that began in scope may return on another CPU or in another cgroup. The exit comes
+  // first, so that no call is entered that could not be left.
+  const bool is_syscall = kind_ == Hook::Kind::syscall;
+  exits_ = hook.on_return().attach(
+      object_, is_syscall ? "perfhook_leave_syscall" : "leave_function", Target::system());
+  entries_ = hook.attach(object_, is_syscall ? "enter_syscall" : "enter_function", target);
+}
+
+void CallTimer::stop() {
+  entries_.value().disable();
+  if (exits_) exits_->disable();
+}
+
+std::vector<Calls> CallTimer::read(bool handlers_run) {
+  if (handlers_run) {
+    undecoded_.push_back(RawAggregate::drain_together(aggregates_));
+  } else if (!has_last_tallies_) {
+    std::vector<Tally> last;
+    last.reserve(aggregates_.size());
+    for (const RawAggregate& aggregate : aggregates_) last.push_back(aggregate.peek());
+    undecoded_.push_back(std::move(last));
+    has_last_tallies_ = true;
+  }
+  keys_.refresh();
+  if (counters_) counters_->inspect();
+
+  struct Gathered {
+    Histogram times;
+    std::optional<perfhook_slice> sums;
+  };
+  std::map<Value, Gathered> merged;
+  for (const std::vector<Tally>& tallies : undecoded_) {
+    for (size_t i = 0; i < tallies.front().size(); ++i) {
+      merged[keys_.decode(tallies.front().key(i))].times += tallies.front().histogram(i);
+    }
+    if (!counters_) continue;
+    const Tally& totals = tallies.back();
+    for (size_t i = 0; i < totals.size(); ++i) {
+      const auto gained = read_plain<perfhook_call_counts>(totals.sums(i).data());
+      std::optional<perfhook_slice>& so_far = merged[keys_.decode(totals.key(i))].sums;
+      perfhook_slice& sums = so_far ? *so_far : so_far.emplace(perfhook_slice{});
+      for (size_t n = 0; n < std::size(gained.values); ++n) sums.increases[n] += gained.values[n];
+    }
+  }
+  std::vector<Calls> calls;
+  calls.reserve(merged.size());
+  for (auto& [key, gathered] : merged) {
+    std::vector<Count> counts;
+    if (counters_) {
+      counts = gathered.sums ? counters_->counts_of(*gathered.sums) : counters_->unknown_counts();
+    }
+    calls.push_back(
+        perfhook::detail::Access::make<Calls>(key, std::move(gathered.times), std::move(counts)));
+  }
+  undecoded_.clear();
+  return calls;
+}
+
+void CallTimer::refresh() {
+  entries_.value().refresh();
+  if (counters_) counters_->refresh();
+  keys_.refresh();
+}
+
+uint64_t CallTimer::unreturned_calls() const { return unreturned_calls_.get(); }
+
+uint64_t CallTimer::calls_under_way() const {
+  uint64_t calls = 0;
+  calls_.for_each_batch([&](size_t count, auto, auto) { calls += count; });
+  return calls;
+}
+
+Loss CallTimer::loss() const {
+  Loss loss = object_.loss();
+  loss += entries_.value().hook_loss();
+  loss.add(Loss::Kind::handler_skipped, too_deep_calls_.get() + uncounted_calls_.get());
+  if (counters_) loss.add(Loss::Kind::cpu_gaps, counters_->cpu_gaps());
+  return loss;
+}
+
+std::vector<std::string> CallTimer::notes() const {
+  std::vector<std::string> notes = entries_.value().notes();
+  for (const auto& more : {exits_ ? exits_->notes() : std::vector<std::string>{}, keys_.notes()}) {
+    notes.insert(notes.end(), more.begin(), more.end());
+  }
+  if (counters_) {
+    for (std::string& note : counters_->notes()) notes.push_back(std::move(note));
+  }
+  if (too_deep_calls_.get() != 0) {
+    notes.push_back(
+        concat("Calls nested more than ", PERFHOOK_DEEPEST_CALL, " deep were skipped."));
+  }
+  if (uncounted_calls_.get() != 0) {
+    notes.emplace_back(
+        "During some calls a counter could not be read, the kernel did not report a context "
+        "switch, or a coroutine gave way to another. They are timed, but their events are missing "
+        "from the totals.");
+  }
+  return notes;
+}
+
+}  // namespace perfhook::bpf::detail

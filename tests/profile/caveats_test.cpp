@@ -1,10 +1,10 @@
-#include "profile/caveats.hpp"
+#include "profile/source/caveats.hpp"
 
 #include <perfhook/bpf.hpp>
 
 #include "built_in/profile/profile.h"
 #include "profile/profiled.hpp"
-#include "profile/sampling.hpp"
+#include "profile/source/sampling.hpp"
 #include "support/expect.hpp"
 #include "support/feature.hpp"
 #include "support/pinned.hpp"

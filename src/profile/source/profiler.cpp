@@ -6,9 +6,9 @@
 
 #include "base/handle.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
-#include "profile/call_paths.hpp"
-#include "profile/caveats.hpp"
-#include "profile/sampling.hpp"
+#include "profile/source/call_paths.hpp"
+#include "profile/source/caveats.hpp"
+#include "profile/source/sampling.hpp"
 
 namespace perfhook::profile {
 namespace {

@@ -1,4 +1,4 @@
-#include "profile/sampling.hpp"
+#include "profile/source/sampling.hpp"
 
 #include <perfhook/bpf/perf_event.hpp>
 #include <perfhook/bpf/tracepoint.hpp>

@@ -1,4 +1,4 @@
-#include "profile/call_paths.hpp"
+#include "profile/source/call_paths.hpp"
 
 #include <perfhook/profile/profiler.hpp>
 

@@ -1,4 +1,4 @@
-#include "profile/caveats.hpp"
+#include "profile/source/caveats.hpp"
 
 #include <linux/perf_event.h>
 

@@ -93,8 +93,28 @@ TEST(LatencyLive, CallsThatNeverReturnOrBeganEarlierDisturbNoOthers) {
     inner_ns = calls.at("sum_ns").as_unsigned();
   }
   EXPECT_TRUE(has_note(report, "129 calls whose return never came")) << report.to_string();
-  EXPECT_FALSE(has_note(report, "under way"));
+  EXPECT_TRUE(has_note(report, " 1 call already under way at the start"));
+  EXPECT_FALSE(has_note(report, "under way at the end"));
   EXPECT_EQ(report.at("loss").at("handler_skipped"), 0);
+}
+
+TEST(Latency, ASystemCallThatWasUnderWayAtTheStartIsCounted) {
+  const Value report =
+      report_beside(latency_json({"syscall:read"}), timed({"wait"}), timed({"wait"}));
+  EXPECT_EQ(calls_of(report).at("count"), 0);
+  EXPECT_TRUE(has_note(report, " 1 call already under way at the start")) << report.to_string();
+}
+
+TEST(Latency, ANoteSaysWhenTheProbesAreMuchOfTheTime) {
+  const auto notes_of_run = [](const std::string& hook, const Arguments& command) {
+    return report_of(run(latency_json({hook, "--"}) + command)).at("notes").to_string();
+  };
+  const std::string notes =
+      notes_of_run("uprobe:" + asset("exits") + ":exit_inner", {asset("exits"), "tail", "500"});
+  EXPECT_TRUE(contains(notes, "measured on an empty function"));
+  EXPECT_TRUE(contains(notes, "% of the time"));
+  EXPECT_TRUE(contains(notes_of_run("syscall:getppid", workload("getppid 1000")), "% of the time"));
+  EXPECT_FALSE(contains(notes_of_run(timed_hook("timed_wall"), timed({"wall", "50"})), "own cost"));
 }
 
 TEST(Latency, CallsNestedTooDeepAreInTheLedger) {

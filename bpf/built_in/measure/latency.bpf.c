@@ -23,6 +23,9 @@ const volatile __u64 stack_reach = 0;
 const volatile bool parks_calls = false;
 
 __u64 unreturned_calls = 0;
+// The reader sets this once it sees every system call of the tasks whose returns it sees.
+volatile __u64 started_ns = 0;
+__u64 early_calls = 0;
 __u64 too_deep_calls = 0;
 // Calls during which a counter could not be read, or a context switch was not seen.
 __u64 uncounted_calls = 0;
@@ -219,6 +222,11 @@ int enter_syscall(void* context) {
 
 SEC("tracepoint")
 int perfhook_leave_syscall(void* context) {
+  // A task that is born later returns from a clone that it never entered.
+  struct task_struct* task = (struct task_struct*)bpf_get_current_task();
+  if (started_ns && !call_at((__u64)task, 0) && BPF_CORE_READ(task, start_time) < started_ns) {
+    perfhook_atomic_add(&early_calls, 1);
+  }
   leave(context, 0);
   return 1;
 }

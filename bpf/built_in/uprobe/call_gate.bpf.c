@@ -20,6 +20,8 @@ volatile __u32 is_open = 0;
 __u64 frames_made = 0;
 // Returns that came unseen, or that may be those of a forgotten call.
 __u64 missed_returns = 0;
+// Returns of calls that began before the attach.
+__u64 early_returns = 0;
 // Calls that were chained too deep, or whose return the handler could not be told of.
 __u64 skipped_calls = 0;
 
@@ -99,7 +101,7 @@ int enter(struct pt_regs* registers) {
   }
   frame->calls = calls + 1;
   const struct perfhook_call_frame shared = in_any_process(PT_REGS_SP(registers));
-  if (follows_forks && !bpf_map_lookup_elem(&frames, &shared)) make_frame(shared);
+  if (!bpf_map_lookup_elem(&frames, &shared)) make_frame(shared);
   if (is_open)
     bpf_tail_call(registers, &handlers, calls ? PERFHOOK_ON_TAIL_CALL : PERFHOOK_ON_CALL);
   return 0;
@@ -109,7 +111,7 @@ int enter(struct pt_regs* registers) {
 // was called instead, any call that began at this place was left without a return.
 SEC("kprobe")
 int pass(struct pt_regs* registers) {
-  struct frame* frame = follows_forks ? own_frame(registers) : frame_at(PT_REGS_SP(registers));
+  struct frame* frame = own_frame(registers);
   if (!frame) return 0;
   if (frame->jump == NO_JUMP) frame->calls = 0;
   frame->function = PT_REGS_IP(registers);
@@ -159,10 +161,12 @@ static __always_inline __u32 end_calls(struct pt_regs* registers, const __u32 ha
     frame->jump = NO_JUMP;
   } else if (task_is_in_scope()) {
     const struct perfhook_call_frame shared = in_any_process(stack_pointer);
-    if (follows_forks && bpf_map_lookup_elem(&frames, &shared)) {
-      calls = 1;
+    if (bpf_map_lookup_elem(&frames, &shared)) {
+      calls = follows_forks;
     } else if (frames_made >= PERFHOOK_MOST_OPEN_CALLS) {
       __sync_fetch_and_add(&missed_returns, 1);
+    } else if (is_open && make_frame(perfhook_call_frame_at(stack_pointer))) {
+      __sync_fetch_and_add(&early_returns, 1);
     }
   }
   return calls && is_open && perfhook_passes(return_checks) ? calls : 0;

@@ -49,7 +49,9 @@ class CallGate final : public Attachment::Impl {
            const CallSites& sites, Planting& planting)
       : Impl(attached),
         scope_(probed.file().processes->scope()),
-        reports_missed_returns_(!handlers.on_call) {
+        reports_missed_returns_(!handlers.on_call),
+        may_be_early_((scope_->checks() &
+                       (PERFHOOK_CHECK_EXEC | PERFHOOK_CHECK_CGROUP | PERFHOOK_CHECK_CPU)) == 0) {
     refuse_session(handlers.after_return);
     remarks.push_back(remark_on_missing_counters(attached, handlers.after_return));
     const uint32_t attach_type = planting.attach_type();
@@ -89,6 +91,9 @@ class CallGate final : public Attachment::Impl {
       notes.push_back(concat("Some calls were skipped: one return can end at most ",
                              PERFHOOK_MOST_TAIL_CALLS,
                              " probed functions that jump to each other."));
+    }
+    if (may_be_early_ && read(globals().early_returns) != 0) {
+      notes.push_back(describe_early_calls(read(globals().early_returns)));
     }
     if (reports_missed_returns_ && read(globals().missed_returns) != 0) {
       notes.emplace_back(
@@ -169,11 +174,18 @@ class CallGate final : public Attachment::Impl {
 
   std::shared_ptr<const Scope> scope_;
   bool reports_missed_returns_;
+  /// Whether a return without an entry can only be that of a call from before the attach.
+  bool may_be_early_;
   std::optional<BuiltIn<call_gate_bpf>> gate_;
   std::vector<sys::UnsharedFd> links_;
 };
 
 }  // namespace
+
+std::string describe_early_calls(uint64_t calls) {
+  return concat("Not measured: ", calls, calls == 1 ? " call" : " calls",
+                " already under way at the start.");
+}
 
 Attachment attach_call_gate(const Object& object, const CallHandlers& handlers,
                             const ProbedCode& probed, const CallSites& sites, Planting& planting) {

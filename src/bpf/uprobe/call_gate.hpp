@@ -20,6 +20,9 @@ struct CallHandlers {
   std::optional<uint64_t> cookie;
 };
 
+/// The note on calls that returned during the run, but had begun before it.
+std::string describe_early_calls(uint64_t calls);
+
 /// Puts call_gate.bpf.c on the sites, with the handlers behind it.
 Attachment attach_call_gate(const Object& object, const CallHandlers& handlers,
                             const ProbedCode& probed, const CallSites& sites, Planting& planting);

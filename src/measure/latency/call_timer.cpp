@@ -1,6 +1,7 @@
 #include "measure/latency/call_timer.hpp"
 
 #include <latency.skel.h>
+#include <chrono>
 #include <map>
 
 #include "base/handle.hpp"
@@ -31,6 +32,7 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
       object_(load(options)),
       aggregates_{object_.raw_aggregate("times")},
       unreturned_calls_(object_.global<uint64_t>("unreturned_calls")),
+      early_calls_(object_.global<uint64_t>("early_calls")),
       too_deep_calls_(object_.global<uint64_t>("too_deep_calls")),
       uncounted_calls_(object_.global<uint64_t>("uncounted_calls")),
       calls_(object_.raw_map("calls")) {
@@ -101,9 +103,15 @@ void CallTimer::attach(const Hook& hook, const Target& target,
   // A call that began in scope may return on another CPU or in another cgroup. The exit comes
   // first, so that no call is entered that could not be left.
   const bool is_syscall = kind_ == Hook::Kind::syscall;
-  exits_ = hook.on_return().attach(
-      object_, is_syscall ? "perfhook_leave_syscall" : "leave_function", Target::system());
+  const bool sees_both_ends = is_syscall && !target.cpus() && !target.starts_at_exec() &&
+                              target.kind() != Target::Kind::cgroup;
+  exits_ =
+      hook.on_return().attach(object_, is_syscall ? "perfhook_leave_syscall" : "leave_function",
+                              sees_both_ends ? target : Target::system());
   entries_ = hook.attach(object_, is_syscall ? "enter_syscall" : "enter_function", target);
+  if (!sees_both_ends) return;
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  object_.global<uint64_t>("started_ns").set(now.count());
 }
 
 void CallTimer::stop() {
@@ -186,6 +194,7 @@ std::vector<std::string> CallTimer::notes() const {
   if (counters_) {
     for (std::string& note : counters_->notes()) notes.push_back(std::move(note));
   }
+  if (early_calls_.get() != 0) notes.push_back(describe_early_calls(early_calls_.get()));
   if (too_deep_calls_.get() != 0) {
     notes.push_back(
         concat("Calls nested more than ", PERFHOOK_DEEPEST_CALL, " deep were skipped."));

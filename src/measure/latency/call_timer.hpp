@@ -52,7 +52,7 @@ class CallTimer {
   /// The times, then the counters' totals if there are events.
   std::vector<RawAggregate> aggregates_;
   std::optional<SliceCounters> counters_;
-  Global<uint64_t> unreturned_calls_, too_deep_calls_, uncounted_calls_;
+  Global<uint64_t> unreturned_calls_, early_calls_, too_deep_calls_, uncounted_calls_;
   RawMap calls_;
   std::vector<sys::UnsharedFd> hooks_;
   /// A uprobe has one attachment for both ends.

@@ -110,10 +110,11 @@ void complete_map_sizes(const bpf_object* object, const std::string& name) {
       bpf_map__set_value_size(map, default_stack_depth * sizeof(uint64_t));
     }
     if (info.capacity == 0 && (info.has_entries || info.kind == MapKind::ring_buffer)) {
-      throw Error(ErrorKind::invalid_argument,
-                  concat("cannot load ", quote(name), ": map ", quote(info.name), " has no size"),
-                  "set its capacity before the load, or give it max_entries")
-          .set_subject({Error::Subject::Kind::map, info.name});
+      throw Error{
+          Error(ErrorKind::invalid_argument,
+                concat("cannot load ", quote(name), ": map ", quote(info.name), " has no size"),
+                "set its capacity before the load, or give it max_entries")
+              .set_subject({Error::Subject::Kind::map, info.name})};
     }
   }
 }

@@ -20,7 +20,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // Two stack pointers further apart than this are on different stacks, such as an interrupt's.
 const volatile __u64 stack_reach = 0;
 
-const volatile bool parks_calls = false;
+const volatile __u32 parks_calls = 0;
 
 __u64 unreturned_calls = 0;
 // The reader sets this once it sees every system call of the tasks whose returns it sees.

@@ -14,7 +14,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 const volatile __u32 entry_checks = 0;
 const volatile __u32 return_checks = 0;
 // Whether a forked child's return from a call that its parent began counts too.
-const volatile bool follows_forks = false;
+const volatile __u32 follows_forks = 0;
 
 volatile __u32 is_open = 0;
 __u64 frames_made = 0;

@@ -132,7 +132,7 @@ class CallGate final : public Attachment::Impl {
     const uint32_t checks = scope_->checks();
     gate->rodata->entry_checks = handlers.on_call ? checks : checks & ~PERFHOOK_CHECK_CPU;
     gate->rodata->return_checks = handlers.on_call ? 0 : checks;
-    gate->rodata->follows_forks = !handlers.on_call;
+    gate->rodata->follows_forks = handlers.on_call ? 0 : 1;
     // Each CPU keeps some free entries to itself.
     const auto cpus = static_cast<uint32_t>(CpuSet::possible().size());
     bpf_map__set_max_entries(gate->maps.frames, PERFHOOK_MOST_OPEN_CALLS + 128 * cpus);

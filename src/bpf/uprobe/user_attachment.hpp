@@ -28,6 +28,7 @@ using FilePlanter = std::function<std::unique_ptr<Planting>(const Object&, const
 /// The attachment of Uprobe and Usdt. It keeps the probes in the files that the target runs under
 /// the given name: it follows a replacement, leaves a file that is being written, and tells of
 /// gaps.
-Attachment attach_to_user_files(const Object& object, UserRequest request, FilePlanter plant);
+Attachment attach_to_user_files(const Object& object, const UserRequest& request,
+                                FilePlanter plant);
 
 }  // namespace perfhook::bpf::detail

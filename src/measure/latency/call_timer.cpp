@@ -62,7 +62,7 @@ Object CallTimer::load(const LatencyOptions& options) const {
   if (kind_ == Hook::Kind::uprobe) {
     constexpr uint64_t parked_calls = 8192;
     handlers.insert(handlers.end(), {"enter_by_tail_call", "leave_at_return"});
-    spec.set("parks_calls", true).set_capacity("parked", parked_calls);
+    spec.set("parks_calls", 1).set_capacity("parked", parked_calls);
   }
   spec.set("stack_reach", kind_ == Hook::Kind::kprobe ? kernel_stack_bytes : uint64_t{INT64_MAX});
   spec.set_capacity("calls", std::max(room, least_calls_at_once)).set_capacity("times", keys);

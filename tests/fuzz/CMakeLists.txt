@@ -24,7 +24,8 @@ endfunction()
 
 if(PERFHOOK_FUZZ)
   perfhook_add_fuzzers(perfhook::core cpu_lists events records tracepoint_formats)
-  perfhook_add_fuzzers(perfhook::symbols elf_files perf_maps proc_maps symbol_names unwind_tables)
+  perfhook_add_fuzzers(perfhook::symbols
+    elf_files machine_code perf_maps proc_maps symbol_names unwind_tables)
   perfhook_add_fuzzers(perfhook::bpf btf_values hooks map_contents usdt_arguments)
   perfhook_add_fuzzers(perfhook_cli quantities)
   perfhook_add_fuzzers(perfhook_exporter serve_configs)

@@ -73,6 +73,45 @@ TEST(ProbedFileLive, AWriterWaitsUntilTheProbesHaveLeft) {
   EXPECT_EQ(attached.hook_loss().handler_skipped(), std::nullopt);
 }
 
+TEST(ProbedFile, ProbesStayOutUntilAWriterHasClosedTheFile) {
+  Deployment deployed;
+  // Long enough for the file to count as complete by its age.
+  sleep(3);
+  const ProbeCounts counts{"on_entry"};
+  auto attached = counts.attach(exits_hook("exit_inner", deployed.app), deployed.tree());
+  attached.refresh();
+  EXPECT_EQ(deployed.run_app(), "pointer 55");
+  Process writer{{"sh", "-c", "exec 3>>" + deployed.app + "; echo open; read x"}};
+  const auto has_left = [&] { return contains(notes_of(attached), "while it was being written"); };
+  for (int i = 0; i < 3000 && !has_left(); ++i) usleep(10'000);
+  EXPECT_EQ(writer.read_line(), "open");
+  attached.refresh();
+  EXPECT_EQ(attached.files(), Arguments{});
+  writer.finish();
+  attached.refresh();
+  EXPECT_EQ(deployed.run_app(), "pointer 55");
+  EXPECT_EQ(counts.hits(), 20);
+  EXPECT_FALSE(contains(notes_of(attached), "probed only a moment later"));
+}
+
+TEST(ProbedFile, AReplacementIsNotProbedOnceTheTargetHasEnded) {
+  for (const bool runs_it : {false, true}) {
+    const Deployment deployed;
+    Process target{{"sh", "-c", "read x; " + (runs_it ? deployed.app : "true")}};
+    const ProbeCounts counts{"on_entry"};
+    auto attached =
+        counts.attach(exits_hook("exit_inner", deployed.app), Target::process(target.pid()));
+    if (contains(notes_of(attached), "slowed too")) GTEST_SKIP() << notes_of(attached);
+    deployed.replace_app("exits_rebuilt");
+    target.finish();
+    attached.refresh();
+    const std::string notes = notes_of(attached);
+    EXPECT_FALSE(contains(notes, "slowed too"));
+    EXPECT_FALSE(contains(notes, "have followed"));
+    EXPECT_EQ(static_cast<bool>(contains(notes, "ended before the new")), runs_it) << notes;
+  }
+}
+
 TEST(ProbedFile, AnOffsetIsNotCarriedOverToAnotherBuild) {
   Deployment deployed;
   const ProbeCounts counts{"on_entry"};

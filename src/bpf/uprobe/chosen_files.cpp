@@ -67,7 +67,10 @@ Chosen* ChosenFiles::choose_current_file() {
   };
   if (find(state) != nullptr || (unreadable_ && is_as_found(*unreadable_))) return nullptr;
   WriteGuard trial{symbols::detail::path_of(found)};
-  if (trial.take() != WriteGuard::State::held && !state.is_at_rest()) return nullptr;
+  const WriteGuard::State lease = trial.take();
+  if (lease != WriteGuard::State::held && !state.is_at_rest()) return nullptr;
+  // A writer that has just been let in may not have changed anything yet.
+  if (lease == WriteGuard::State::writer_has_it && guards_) return nullptr;
   try {
     return add(choice_.open_found(found));
   } catch (const Error& error) {
@@ -86,8 +89,10 @@ Chosen* ChosenFiles::add(ElfFile opened) {
     return nullptr;
   }
   Chosen& file = files_.emplace_back(std::move(opened));
-  if (guards_) file.guard.take();
-  return &file;
+  if (!guards_ || file.guard.take() != WriteGuard::State::writer_has_it) return &file;
+  // Its code could change under the probes.
+  files_.pop_back();
+  return nullptr;
 }
 
 Chosen* ChosenFiles::choose_mapped(int pid, const symbols::Mapping& mapping, bool& is_new) {

@@ -29,6 +29,8 @@ struct Chosen {
   std::unique_ptr<Planting> probes;
   /// A process that mapped it before then has run without them. 0 for those of the attach.
   std::chrono::nanoseconds probed_at{};
+  /// The target had ended by then, so it has no probes.
+  bool came_too_late = false;
   /// The device and inode under which processes show it, which differ from its own on an overlay.
   std::set<std::pair<uint64_t, uint64_t>> mapped_as;
 };
@@ -48,7 +50,7 @@ class ChosenFiles {
   /// that is not yet complete.
   Chosen* choose_current_file();
   /// Finds or adds a file that a process has mapped, and tells which by `is_new`. Null if it is
-  /// gone.
+  /// gone or being written.
   Chosen* choose_mapped(int pid, const symbols::Mapping& mapping, bool& is_new);
   Chosen* find_by_inode(uint64_t inode);
 

@@ -22,8 +22,8 @@ sys::Fd open_idle_event(uint32_t type, uint64_t config, int tid, Heirs heirs) {
   return sys::open_perf_event(attr, {.tid = tid});
 }
 
-Error uncovered(const std::string& reason) {
-  return {ErrorKind::not_supported, reason, "aim at the whole system"};
+Error uncovered(const std::string& reason, int errnum = 0) {
+  return {ErrorKind::not_supported, reason, "aim at the whole system", errnum};
 }
 
 }  // namespace
@@ -66,7 +66,7 @@ sys::Fd InheritedTraps::add(uint64_t tracepoint) {
       }
     }
   }
-  if (!carrier) throw uncovered("the target has no process at the moment");
+  if (!carrier) throw uncovered("the target has no process at the moment", ESRCH);
   return carrier;
 }
 

@@ -112,6 +112,11 @@ std::unique_ptr<Planting> Planting::make(const UserFile& file, const Needs& need
       attach(*planting);
     } catch (const Error& refusal) {
       if (*way == Way::apart || refusal.kind() == ErrorKind::limit_reached) throw;
+      // A cgroup may get processes again, but nothing comes of a process tree that has ended.
+      if (file.is_late && refusal.errnum() == ESRCH &&
+          file.processes->tasks().kind() != Target::Kind::cgroup) {
+        throw;
+      }
       if (*way == Way::in_target) choice.obstacle = refusal.what();
       continue;
     }

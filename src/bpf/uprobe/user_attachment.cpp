@@ -49,6 +49,8 @@ class FileFollower {
 
   /// Brings the probes up to date with the files.
   void follow() {
+    // What was mapped so far is the old code of a file that is about to be left.
+    if (notices_) read_notices();
     chosen_.leave_written_files();
     if (Chosen* fresh = chosen_.choose_current_file()) {
       probe_late(*fresh);
@@ -107,8 +109,12 @@ class FileFollower {
 
  private:
   void admit_late_probe(const Chosen& file) {
-    if (!file.probes) return;
     const std::string path = quote(file.elf->path());
+    if (file.came_too_late) {
+      chosen_.admit_gap(concat("The target ended before the new ", path,
+                               " could be probed, so hits in it are missing."));
+    }
+    if (!file.probes) return;
     chosen_.admit_gap(
         chosen_.choice().is_short() && file.elf->path() != chosen_.named_path()
             ? concat("The target loaded ", path,
@@ -213,6 +219,11 @@ class FileFollower {
             concat("The probes have followed ", quote(file.elf->path()), " to its new code."));
       }
     } catch (const Error& error) {
+      if (error.errnum() == ESRCH) {
+        file.came_too_late = true;
+        file.probed_at = instant_now();
+        return;
+      }
       admit_unprobed(file, error);
       // It is chosen anew, and so tried again.
       if (sys::is_shortage(error.errnum())) {

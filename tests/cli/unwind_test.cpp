@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <csignal>
 
 #include "cli/tool.hpp"
 #include "support/feature.hpp"
@@ -81,6 +82,52 @@ TEST(UnwindCommand, CountSaysHowManyStacksItsDepthCut) {
       run(tool({"count", "syscall:getppid", "--by", "stack", "--depth", "2", "--"}) +
           workload("getppid 10"));
   EXPECT_TRUE(contains(outcome.out + outcome.err, "10 of 10 stacks (100.0%) do not reach"));
+}
+
+// Gives the report of `command` on programs/exits, while `latency` times one of its functions.
+Value report_while_timing(const std::string& function, const Arguments& steps,
+                          const Arguments& command) {
+  Process target{Arguments{asset("exits"), "wait"} + steps};
+  target.read_line();
+  const Arguments aim{"--format", "json", "-p", std::to_string(target.pid())};
+  Process timer{tool({"latency", "uprobe:" + asset("exits") + ':' + function}) + aim};
+  timer.await_error_text("Attached");
+  Process watcher{command + aim};
+  watcher.await_error_text("Attached");
+  target.resume();
+  Value report = report_of(watcher.finish());
+  kill(target.pid(), SIGKILL);
+  EXPECT_EQ(timer.finish().status, 0);
+  return report;
+}
+
+// The kernel runs the instruction under a probe from a copy in the mapping [uprobes].
+TEST(UnwindCommandLive, SamplesInAProbedInstructionAreShownInItsFunction) {
+  const Value report = report_while_timing("exit_inner", {"tail", "1000000000000"},
+                                           tool({"profile", "-e", "cpu-clock", "-d", "300ms"}));
+  uint64_t in_function = 0;
+  for (const Value& row : rows_of(report, "stacks")) {
+    const Value& frames = row.at("key").at("frames");
+    EXPECT_FALSE(contains(frames.to_string(), "[uprobes]"));
+    if (holds_frame(frames, "exit_inner") && holds_frame(frames, "main")) ++in_function;
+  }
+  EXPECT_GT(in_function, 0U);
+}
+
+TEST(UnwindCommand, StacksThatAReturnProbeHasCutAreBlamedOnIt) {
+  const auto notes_of = [](const char* calls, const Arguments& command) {
+    return report_while_timing("exit_pointer", {"pointer", calls},
+                               command + Arguments{"--unwind", "dwarf"})
+        .at("notes")
+        .to_string();
+  };
+  const std::string inner = "uprobe:" + asset("exits") + ":exit_inner";
+  EXPECT_TRUE(contains(notes_of("10", tool({"count", inner, "--by", "stack"})),
+                       "10 of 10 stacks (100.0%) do not reach their root and are marked [cut]: "
+                       "they end at [uprobes], where the kernel's return probe"));
+  EXPECT_TRUE(
+      contains(notes_of("1000000000000", tool({"profile", "-e", "cpu-clock", "-d", "300ms"})),
+               "end at [uprobes], where the kernel's return probe"));
 }
 
 TEST(UnwindCommand, AProfileSaysWhenItsTasksAreTooBriefForItsPeriod) {

@@ -5,23 +5,47 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "base/text.hpp"
 
 namespace perfhook::bpf::detail {
 
-/// The note for a report in which `cut` of `all` stacks do not reach their root.
-inline std::optional<std::string> describe_cut_stacks(uint64_t cut, uint64_t all,
-                                                      const StackOptions& options) {
-  if (cut == 0) return std::nullopt;
-  constexpr std::array lacking{"unwind tables or frame pointers", "frame pointers",
-                               "unwind tables"};
-  const uint64_t tenths = (cut * 1000 + all / 2) / all;
-  return perfhook::detail::concat(
-      cut, " of ", all, " stacks (", tenths / 10, '.', tenths % 10,
-      "%) do not reach their root and are marked [cut]: they pass through code without usable ",
-      lacking.at(static_cast<size_t>(options.unwind)), ", or are deeper than ", options.depth,
-      " frames.");
-}
+/// Counts the stacks of a report that do not reach their root, for the note that says why.
+class CutStacks {
+ public:
+  /// Whether a frame of this name shows that the kernel's return probe has replaced a caller.
+  static bool is_return_probe(std::string_view frame) { return frame.starts_with("[uprobes]+"); }
+
+  void add(uint64_t hits, bool is_cut, bool has_return_probe) {
+    all_ += hits;
+    if (is_cut) (has_return_probe ? by_return_probe_ : by_walk_) += hits;
+  }
+
+  [[nodiscard]] std::optional<std::string> note(const StackOptions& options) const {
+    using perfhook::detail::concat;
+    const uint64_t cut = by_return_probe_ + by_walk_;
+    if (cut == 0) return std::nullopt;
+    constexpr std::array lacking{"unwind tables or frame pointers", "frame pointers",
+                                 "unwind tables"};
+    const std::string walk_reason =
+        concat("pass through code without usable ", lacking.at(static_cast<size_t>(options.unwind)),
+               ", or are deeper than ", options.depth, " frames.");
+    constexpr const char* probe_reason =
+        "end at [uprobes], where the kernel's return probe, set by this or another tracer, has "
+        "replaced a return address.";
+    const uint64_t tenths = (cut * 1000 + all_ / 2) / all_;
+    const std::string share = concat(cut, " of ", all_, " stacks (", tenths / 10, '.', tenths % 10,
+                                     "%) do not reach their root and are marked [cut]: ");
+    if (by_return_probe_ == 0) return concat(share, "they ", walk_reason);
+    if (by_walk_ == 0) return concat(share, "they ", probe_reason);
+    return concat(share, by_return_probe_, ' ', probe_reason, " The others ", walk_reason);
+  }
+
+ private:
+  uint64_t all_ = 0;
+  uint64_t by_return_probe_ = 0;
+  uint64_t by_walk_ = 0;
+};
 
 }  // namespace perfhook::bpf::detail

@@ -174,6 +174,19 @@ struct StackReader::Impl {
     return records;
   }
 
+  // The kernel's return probe makes a call return to the first byte of the mapping [uprobes], where
+  // no real call can. The byte before, which stands for any other caller, is outside it.
+  void restore_trampolines(int pid, std::span<const uint64_t> user, symbols::Timestamp time,
+                           std::vector<Location>& frames) {
+    constexpr uint64_t smallest_page = 4096;
+    for (size_t i = 1; i < user.size(); ++i) {
+      const std::array return_address{user[i] + 1};
+      if (return_address.front() % smallest_page != 0) continue;
+      Location place = std::move(symbolizer.locate(pid, return_address, time).front());
+      if (place.is_mapped() && place.offset() == 0) frames[i] = std::move(place);
+    }
+  }
+
   CapturedStack place(RawStack& raw) {
     CapturedStack stack;
     stack.pid_ = static_cast<int>(raw.header.pid);
@@ -189,6 +202,7 @@ struct StackReader::Impl {
 
     std::vector<Location>& frames = stack.frames_;
     frames = symbolizer.locate(stack.pid_, user, symbols::Timestamp{raw.header.time});
+    restore_trampolines(stack.pid_, user, symbols::Timestamp{raw.header.time}, frames);
     // A walk through code without frame pointers can take any data for a return address.
     while (frames.size() > 1 && frames.front().is_mapped() && !frames.back().is_mapped()) {
       frames.pop_back();

@@ -4,6 +4,8 @@
 #include <perfhook/bpf/tracepoint.hpp>
 #include <perfhook/tracepoint_format.hpp>
 
+#include <algorithm>
+
 // The skeleton has a variable of this type, from usdt.bpf.h.
 #ifndef _Bool
 #define _Bool bool  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
@@ -184,13 +186,15 @@ struct HitCount::Impl {
   }
 
   [[nodiscard]] std::optional<std::string> describe_cuts() const {
-    uint64_t all = 0;
-    uint64_t cut = 0;
+    detail::CutStacks cuts;
     for (const Row& row : rows) {
-      all += row.value.as_unsigned();
-      if (row.key.at("stack").items().at(0) == Value{"[cut]"}) cut += row.value.as_unsigned();
+      const auto& frames = row.key.at("stack").items();
+      cuts.add(row.value.as_unsigned(), frames.at(0) == Value{"[cut]"},
+               std::any_of(frames.begin(), frames.end(), [](const Value& frame) {
+                 return detail::CutStacks::is_return_probe(frame.as_text());
+               }));
     }
-    return detail::describe_cut_stacks(cut, all, options.stacks);
+    return cuts.note(options.stacks);
   }
 
   HitCountOptions options;

@@ -1,6 +1,7 @@
 #include <perfhook/error.hpp>
 #include <perfhook/profile/profiler.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -15,13 +16,14 @@ namespace {
 
 std::optional<std::string> describe_cut_stacks(const Profile& profile,
                                                const bpf::StackOptions& options) {
-  uint64_t samples = 0;
-  uint64_t cut = 0;
+  bpf::detail::CutStacks cuts;
   for (const Stack& stack : profile.stacks) {
-    samples += stack.samples;
-    cut += stack.cut ? stack.samples : 0;
+    cuts.add(stack.samples, stack.cut,
+             std::any_of(stack.frames.begin(), stack.frames.end(), [&](uint32_t frame) {
+               return bpf::detail::CutStacks::is_return_probe(profile.frames[frame].name);
+             }));
   }
-  return bpf::detail::describe_cut_stacks(cut, samples, options);
+  return cuts.note(options);
 }
 
 }  // namespace

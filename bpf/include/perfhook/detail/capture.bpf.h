@@ -184,7 +184,10 @@ __noinline int perfhook_complete_stack(__u32 slot, long kernel_bytes, __u64 samp
   room->most_frames = kernel_frames + perfhook_stack_settings[PERFHOOK_STACK_DEPTH];
   if (perfhook_read_user_registers(room)) {
     const int is_user_sample = kernel_frames == 0 && sampled_address != 0;
-    perfhook_push_frame(room, is_user_sample ? sampled_address : room->registers[PERFHOOK_REG_IP]);
+    const __u64 saved = room->registers[PERFHOOK_REG_IP];
+    const __u64 original = perfhook_original_address(saved);
+    room->registers[PERFHOOK_REG_IP] = original;
+    perfhook_push_frame(room, is_user_sample && original == saved ? sampled_address : original);
     const int is_32_bit = PERFHOOK_IS_32_BIT(room->registers[PERFHOOK_REG_MODE]);
     const __u32 cut = is_32_bit ? 1 : perfhook_unwind_user_stack(slot);
     if (cut) room->header.is_cut = cut;

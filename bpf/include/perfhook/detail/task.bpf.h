@@ -37,12 +37,18 @@ struct mm_struct___perfhook {
   unsigned long start_stack;
 };
 
+struct uprobe_task___perfhook {
+  unsigned long vaddr;
+  unsigned long xol_vaddr;
+};
+
 struct task_struct___perfhook {
   void* stack;
   unsigned int flags;
   struct mm_struct___perfhook* mm;
   struct task_struct___perfhook* group_leader;
   struct pid___perfhook* thread_pid;
+  struct uprobe_task___perfhook* utask;
   __u64 start_time;
   __u64 self_exec_id;
 };

@@ -73,6 +73,19 @@ static __always_inline int perfhook_read_user_registers(struct perfhook_stack_ro
          room->registers[PERFHOOK_REG_IP] != 0;
 }
 
+// The kernel runs the instruction under a uprobe from a copy, for which no file has unwind rules.
+// For an address at or just past that copy, this gives the one in the original code.
+__noinline long perfhook_original_address(__u64 address) {
+  const __u64 longest_instruction = 15;
+  struct task_struct___perfhook* task = perfhook_running_task();
+  if (!bpf_core_field_exists(task->utask)) return (long)address;
+  struct uprobe_task___perfhook* probed = BPF_CORE_READ(task, utask);
+  if (!probed) return (long)address;
+  const __u64 copy = BPF_CORE_READ(probed, xol_vaddr);
+  if (copy == 0 || address - copy > longest_instruction) return (long)address;
+  return (long)(BPF_CORE_READ(probed, vaddr) + (address - copy));
+}
+
 enum perfhook_walk { PERFHOOK_WALK_GOES_ON, PERFHOOK_WALK_AT_ROOT, PERFHOOK_WALK_CUT };
 
 #define PERFHOOK_FRAMES_AT_ONCE 16

@@ -129,6 +129,8 @@ const detail::SymbolTable& detail::symbols_of(const ElfFile& file) {
   return perfhook::detail::Access::impl(file)->table();
 }
 
+void detail::release_root(const ElfFile& file) { perfhook::detail::Access::impl(file)->root = {}; }
+
 ElfFile ElfFile::open(const std::string& name, const ElfFileOptions& options) {
   const auto load = [&](const std::string& wanted) {
     return std::make_unique<Impl>(detail::find_binary(wanted, options.pid),

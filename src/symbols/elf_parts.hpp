@@ -8,4 +8,8 @@ namespace perfhook::symbols::detail {
 const ElfImage& image_of(const ElfFile& file);
 const SymbolTable& symbols_of(const ElfFile& file);
 
+/// Closes the root folder of the process in which the file was found. Only symbols that have yet to
+/// be read would need it.
+void release_root(const ElfFile& file);
+
 }  // namespace perfhook::symbols::detail

@@ -1,8 +1,14 @@
 #include "sys/mounts.hpp"
 
+#include <fcntl.h>
+#include <linux/mount.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "sys/fd.hpp"
 #include "sys/file.hpp"
 
 namespace perfhook::sys {
@@ -33,6 +39,15 @@ std::optional<std::string> find_mount(std::string_view type, std::string_view op
     }
   }
   return std::nullopt;
+}
+
+void move_off_its_mount(int fd) noexcept {
+  const Fd tree{static_cast<int>(
+      ::syscall(SYS_open_tree, fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC))};
+  if (!tree) return;
+  const std::string path = detail::concat("/proc/self/fd/", tree.get());
+  const Fd copy{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  if (copy) ::dup3(copy.get(), fd, O_CLOEXEC);
 }
 
 }  // namespace perfhook::sys

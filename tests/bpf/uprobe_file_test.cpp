@@ -196,6 +196,22 @@ TEST(ProbedFile, ACopyUpOnAnOverlayIsFollowed) {
   });
 }
 
+TEST(ProbedFileLive, ItsFileSystemCanBeUnmounted) {
+  in_child([] {
+    enter_private_mounts();
+    const ScratchFolder folder;
+    ASSERT_EQ(mount("none", folder.path().c_str(), "tmpfs", 0, nullptr), 0);
+    fs::copy_file(asset("exits"), folder / "app");
+    const ProbeCounts counts{"on_entry"};
+    auto attached =
+        counts.attach(exits_hook("exit_inner", folder / "app"), Target::process(getpid()));
+    attached.refresh();
+    run({folder / "app", "pointer", "4"});
+    EXPECT_EQ(umount(folder.path().c_str()), 0);
+    EXPECT_EQ(counts.hits(), 4);
+  });
+}
+
 TEST(ProbedFileLive, CodeThatMovesToAnonymousMemoryIsWarnedOf) {
   const std::string hook = "uprobe:" + asset("self_moving") + ":moved_function";
   const ProbeCounts counts{"on_entry"};

@@ -63,6 +63,8 @@ TEST(Confinement, ACgroupsProbeSaysThatItSlowsOthers) {
 }
 
 TEST(ConfinementLive, TheDefinitionsOfAKilledRunAreSweptUpAndThoseOfALiveOneStay) {
+  // Elsewhere, other runs of perfhook may add definitions or sweep them up.
+  REQUIRE_FEATURE("guest");
   HeldExits target{{"pointer", "6"}};
   const auto attach = [&](const ProbeCounts& counts) {
     return bpf::Hook::parse(exits_hook("exit_pointer"))

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "symbols/elf_parts.hpp"
 #include "symbols/proc_maps.hpp"
+#include "sys/mounts.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
@@ -14,7 +16,16 @@ using symbols::ElfFile;
 constexpr size_t most_probed_files = 64;
 constexpr size_t most_file_notes = 100;
 
+// A probe holds its file, which must not keep the target from unmounting it.
+std::shared_ptr<const ElfFile> off_its_mount(ElfFile file) {
+  sys::move_off_its_mount(symbols::detail::image_of(file).file().fd.get());
+  return std::make_shared<ElfFile>(std::move(file));
+}
+
 }  // namespace
+
+Chosen::Chosen(ElfFile opened)
+    : elf(off_its_mount(std::move(opened))), state(*elf), guard(elf->pinned_path()) {}
 
 Loss Chosen::loss() const {
   Loss loss;

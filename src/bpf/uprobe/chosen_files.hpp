@@ -15,10 +15,7 @@ namespace perfhook::bpf::detail {
 
 /// A file that a hook's name for a program or library stands for.
 struct Chosen {
-  explicit Chosen(symbols::ElfFile opened)
-      : elf(std::make_shared<symbols::ElfFile>(std::move(opened))),
-        state(*elf),
-        guard(elf->pinned_path()) {}
+  explicit Chosen(symbols::ElfFile opened);
 
   [[nodiscard]] Loss loss() const;
 

@@ -9,6 +9,7 @@
 #include "bpf/uprobe/chosen_files.hpp"
 #include "bpf/uprobe/moved_code.hpp"
 #include "perf/sampler/task_notices.hpp"
+#include "symbols/elf_parts.hpp"
 #include "symbols/proc_maps.hpp"
 #include "sys/failure.hpp"
 
@@ -181,6 +182,7 @@ class FileFollower {
     file.probes = plant_(
         *object_,
         {file.elf, concat(quote(request_.place), " in ", quote(elf.path())), &processes_, is_late});
+    symbols::detail::release_root(elf);
     const bool runs_already = processes_.tasks().id() != 0 && !processes_.tasks().starts_at_exec();
     if (const auto warning = runs_already ? std::nullopt : warn_of_moving_code(elf))
       chosen_.note(*warning);

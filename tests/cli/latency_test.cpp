@@ -170,15 +170,21 @@ TEST(LatencyLive, EventsInsideACallFollowItsThreadThroughSleepsAndMigrations) {
   REQUIRE_FEATURE("two-cpus");
   // The first call also faults code in. The bystander faults on both CPUs while the target sleeps.
   const Process bystander{workload("repeat 100000 [ pin 0 touch 9 pin 1 touch 9 sleep 1 ]")};
-  const Value report =
-      report_beside(latency_json({timed_hook("timed_touch"), "--with", "page-faults:u"}),
-                    timed({"touch", "1", "wait", "touch", "10"}), timed({"touch", "1"}));
-  EXPECT_EQ(calls_of(report).at("count"), 10);
-  // The return probe's own page is faulted in once.
-  const double skipped = report.at("loss").at("handler_skipped").as_double();
-  EXPECT_LT(skipped, 10);
-  EXPECT_NEAR(calls_of(report).at("page-faults:u").as_double() + 100 * skipped, 1000, 1);
-  EXPECT_TRUE(has_note(report, "measured on an empty function")) << report.to_string();
+  // A shared host's kernel now and then leaves a switch unreported, which costs a call its counts.
+  // Each run must add up, and one must lose nothing.
+  double skipped = 1;
+  for (int runs_left = has_feature("guest") ? 1 : 5; runs_left > 0 && skipped > 0; --runs_left) {
+    const Value report =
+        report_beside(latency_json({timed_hook("timed_touch"), "--with", "page-faults:u"}),
+                      timed({"touch", "1", "wait", "touch", "10"}), timed({"touch", "1"}));
+    EXPECT_EQ(calls_of(report).at("count"), 10);
+    skipped = report.at("loss").at("handler_skipped").as_double();
+    const Value faults = calls_of(report).at("page-faults:u");
+    // The return probe's own page is faulted in once.
+    EXPECT_NEAR((skipped < 10 ? faults.as_double() : 0) + 100 * skipped, 1000, 1);
+    EXPECT_TRUE(has_note(report, "measured on an empty function")) << report.to_string();
+  }
+  EXPECT_EQ(skipped, 0);
 }
 
 TEST(LatencyLive, AMillionInstructionsAreCreditedWithinOnePercent) {

@@ -59,7 +59,7 @@ struct CarriedFaults {
                 .event = events::page_faults(),
                 .rate = Rate::period(1'000'000'000),
                 .with = {events::minor_faults()}},
-        object(detail::load_profile_handlers(options)),
+        handlers(detail::load_profile_handlers(options)),
         sampling(object, options) {}
 
   [[nodiscard]] auto carried() const {
@@ -67,7 +67,8 @@ struct CarriedFaults {
   }
 
   ProfilerOptions options;
-  bpf::Object object;
+  detail::ProfileHandlers handlers;
+  const bpf::Object& object = handlers.object;
   detail::Sampling sampling;
 };
 
@@ -89,8 +90,8 @@ TEST(ProfileCaveatsLive, AThreadThatExitsOnAnotherCpuLeavesNothingToTheNextTask)
 TEST(ProfileCaveatsLive, EventsAroundAnUnreportedSwitchGoToNoTaskAndAreALoss) {
   const test::Pinned pinned{0};
   CarriedFaults faults{Target::thread(gettid()).on_cpus({0})};
-  using Occupant = std::array<uint64_t, 2>;
-  const auto occupants = faults.object.per_cpu_map<uint32_t, Occupant>("occupants");
+  using CpuState = std::array<uint64_t, 4 + PERFHOOK_MOST_COUNTERS>;
+  const auto states = faults.object.per_cpu_map<uint32_t, CpuState>("cpu_states");
   const auto carried = [&] {
     usleep(1000);
     const auto entries = faults.carried();
@@ -102,7 +103,7 @@ TEST(ProfileCaveatsLive, EventsAroundAnUnreportedSwitchGoToNoTaskAndAreALoss) {
     const uint64_t before = carried();
     const uint64_t skipped = faults.sampling.loss().handler_skipped().value_or(0);
     // As if another task had been reported to arrive, and this one had then taken its place.
-    occupants.set(0, Occupant{1, 0});
+    states.set(0, CpuState{1});
     touch_pages(100);
     were_dropped = carried() - before < 50 && faults.sampling.loss().handler_skipped() > skipped;
   }

@@ -7,7 +7,7 @@
 
 #include "built_in/measure/latency.h"
 #include "built_in/measure/hit_key.bpf.h"
-#include "built_in/measure/slice_counters.bpf.h"
+#include "built_in/measure/slices.bpf.h"
 #include "built_in/uprobe/call_frame.bpf.h"
 
 #include <bpf/bpf_tracing.h>
@@ -48,8 +48,8 @@ struct call {
   __u64 switches;
   __u64 is_off_cpu;
   __u64 failures;
-  // While the thread runs, this plus its CPU's counter rises only with the thread's own events.
-  struct perfhook_call_counts offsets;
+  // The sum of the time slices that the thread has ended.
+  struct perfhook_call_counts ended;
 };
 
 PERFHOOK_TABLE(calls, struct place, struct call, 1);
@@ -94,29 +94,29 @@ static __always_inline void abandon_calls(struct call* thread, __u64 task, __u64
   }
 }
 
-// Without a branch, which would double the verifier's work for each counter.
-static __always_inline __u64 read_counter(__u32 counter, __u64* failures) {
-  __u64 reading = bpf_perf_event_read(&counters, counter_index(counter));
-  asm volatile("" : "+r"(reading));
-  *failures += reading >> 63;
-  return reading;
+static __always_inline void credit_slice(const struct perfhook_slice* slice, void* to) {
+  struct call* thread = to;
+  for (__u32 i = 0; thread && i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
+    thread->ended.values[i] += slice->increases[i];
+  }
 }
 
-// Some kernels now and then switch tasks without the tracepoint, which leaves the offsets useless.
+// A CPU learns of an unreported switch only at its next one. By then the thread that left may have
+// ended its call on another CPU, so each thread also checks that it leaves and arrives in turn.
 static __always_inline void expect_off_cpu(struct call* thread, const __u64 before,
                                            const __u64 after) {
   perfhook_atomic_add(&thread->failures, PERFHOOK_ONCE(thread->is_off_cpu) ^ before);
   PERFHOOK_ONCE(thread->is_off_cpu) = after;
 }
 
-// A uprobe's handler can be preempted between reading a counter and its offset, and then tries
-// again.
+// A uprobe's handler can be preempted between reading the slice under way and those that have
+// ended, and then tries again.
 static __always_inline void read_thread_counts(struct call* thread,
                                                struct perfhook_call_counts* counts) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     const __u64 switches = PERFHOOK_ONCE(thread->switches);
     for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
-      counts->values[i] = read_counter(i, &thread->failures) + thread->offsets.values[i];
+      counts->values[i] = peek_at_slice(i, &thread->failures) + thread->ended.values[i];
     }
     expect_off_cpu(thread, false, false);
     asm volatile("" : : : "memory");
@@ -154,6 +154,7 @@ static __always_inline void enter(void* context, __u64 stack_pointer, const bool
   perfhook_put_task(call->key.words);
   perfhook_put_parts(call->key.words, context, 0);
   if (counters_in_use) {
+    perfhook_atomic_add(&thread->failures, hand_slice_to(place.task));
     call->failures_before = thread->failures;
     read_thread_counts(thread, &call->counts);
   }
@@ -163,6 +164,7 @@ static __always_inline void enter(void* context, __u64 stack_pointer, const bool
 // Turns the call's counts into their increases. One that fell is from a counter that was replaced.
 static __always_inline bool finish_counts(struct call* thread, struct call* call) {
   struct perfhook_call_counts now;
+  perfhook_atomic_add(&thread->failures, hand_slice_to(bpf_get_current_task()));
   read_thread_counts(thread, &now);
   __u64 any = 0;
   for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
@@ -266,18 +268,28 @@ int forget_thread(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
-static __always_inline void shift_offsets(struct call* thread, const bool leaves) {
+static __always_inline void note_switch(struct call* thread, const bool leaves, __u64 faults) {
   if (!thread) return;
   expect_off_cpu(thread, !leaves, leaves);
   ++thread->switches;
-  for (__u32 i = 0; i < PERFHOOK_MOST_CALL_COUNTERS && i < counters_in_use; ++i) {
-    thread->offsets.values[i] += (leaves ? 1 : -1) * read_counter(i, &thread->failures);
-  }
+  thread->failures += faults;
 }
 
+// The counters are read only if one of the two threads is in a call.
 SEC("raw_tp/sched_switch")
 int switch_thread(struct bpf_raw_tracepoint_args* context) {
-  shift_offsets(call_at(context->args[1], 0), true);
-  shift_offsets(call_at(context->args[2], 0), false);
+  const __u64 next = context->args[2];
+  struct call* leaving = call_at(context->args[1], 0);
+  struct call* arriving = call_at(next, 0);
+  // The asm keeps the compiler from testing both pointers in one OR, which the verifier refuses.
+  bool is_wanted = leaving;
+  asm volatile("" : "+r"(is_wanted));
+  if (!is_wanted && !arriving) {
+    hand_slice_to(next);
+    return 0;
+  }
+  const __u64 faults = end_slice(AT_SWITCH, next, leaving);
+  note_switch(leaving, true, faults);
+  note_switch(arriving, false, faults & ~SLICE_DROPPED);
   return 0;
 }

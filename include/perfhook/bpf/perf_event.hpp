@@ -3,6 +3,7 @@
 #include <perfhook/bpf/builder.hpp>
 #include <perfhook/event.hpp>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,7 +12,8 @@
 namespace perfhook::bpf {
 namespace detail {
 class HandlerGroup;
-}
+class Slices;
+}  // namespace detail
 
 /// Runs a SEC("perf_event") handler each time an event overflows.
 ///
@@ -45,9 +47,15 @@ class PerfEvent : public Builder<PerfEvent> {
   [[nodiscard]] Attachment attach(const Object& object) const;
 
  private:
+  friend class detail::Slices;
+
   struct Member {
     Event event;
     std::string map;
+    /// Where members share a map, each CPU has `stride` places in it, and `place` is this one's.
+    int stride = 1, place = 0;
+    /// Told of each new counter in the map, in place of the kit's PERFHOOK_COUNTER.
+    std::function<void(int index, uint64_t count)> restart = {};
   };
 
   [[nodiscard]] Rate checked_rate() const;

@@ -119,19 +119,23 @@ EventRequest handler_request(const Event& event, Rate rate, const std::string& h
   return {event, rate, configure_for_handler, std::move(equip)};
 }
 
-EventRequest member_request(const Event& event, const Object& object, const std::string& map,
+EventRequest member_request(const auto& member, const Object& object,
                             std::vector<detail::Remark>& remarks) {
+  const Event& event = member.event;
   if (event.rate()) {
     throw Error(ErrorKind::invalid_argument,
                 "member " + quote(event.name()) + " is only counted, so it takes no rate",
                 "drop the term, or attach a second handler to it in the same group");
   }
   using detail::CounterArray;
-  auto array = std::make_shared<CounterArray>(object.raw_map(map), CounterArray::Holds::counters,
-                                              detail::counter_restarter(object, map));
+  auto array = std::make_shared<CounterArray>(
+      object.raw_map(member.map), CounterArray::Holds::counters,
+      member.restart ? member.restart : detail::counter_restarter(object, member.map));
   remarks.emplace_back([array] { return array->notes(); });
   return {event, std::nullopt, nullptr,
-          [array](const Slot& slot, int fd) { return array->insert(slot.cpu, fd); }};
+          [array, stride = member.stride, place = member.place](const Slot& slot, int fd) {
+            return array->insert(slot.cpu * stride + place, fd);
+          }};
 }
 
 }  // namespace
@@ -233,7 +237,7 @@ Attachment PerfEvent::attach(const Object& object) const {
                                                     request().cookie, throttles)};
     std::vector remarks{detail::remark_on_missing_counters(object, handler)};
     for (const Member& member : members_) {
-      requests.push_back(member_request(member.event, object, member.map, remarks));
+      requests.push_back(member_request(member, object, remarks));
     }
     auto attached = std::make_unique<OverflowAttachment>(object, std::move(gate), std::move(group),
                                                          std::move(throttles), std::move(requests));

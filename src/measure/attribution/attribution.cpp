@@ -1,9 +1,7 @@
-#include <bpf/bpf.h>
 #include <perfhook/bpf/attribution.hpp>
 #include <perfhook/error.hpp>
 
 #include <attribution.skel.h>
-#include <array>
 #include <map>
 
 #include "base/handle.hpp"
@@ -15,7 +13,6 @@
 #include "measure/frame/slice_counters.hpp"
 #include "measure/frame/task_keys.hpp"
 #include "sys/bpf_link.hpp"
-#include "sys/failure.hpp"
 #include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf {
@@ -36,11 +33,8 @@ Object load_attribution(uint32_t counters, uint32_t switch_counters, uint64_t ma
                         const detail::TaskKeys& keys, const Target& target,
                         const detail::Scope& scope) {
   auto spec = ObjectSpec::from_skeleton<attribution_bpf>("the program that credits tasks");
-  const CpuSet cpus = CpuSet::possible();
-  const uint64_t places = (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS;
-  spec.set("counters_in_use", counters).set("switch_counters", switch_counters);
-  spec.set_capacity("shares", max_keys);
-  spec.set_capacity("counters", places).set_capacity("last_readings", places);
+  detail::Slices::prepare(spec, counters);
+  spec.set("switch_counters", switch_counters).set_capacity("shares", max_keys);
   if (!needs_ids_of_the_dead(keys)) spec.leave_out("perfhook_exit").set_capacity("exiting", 1);
   if (!needs_renames(keys, target)) spec.leave_out("perfhook_rename");
   keys.configure(spec);
@@ -72,49 +66,28 @@ struct Attribution::Impl {
                                 detail::SliceCounters::switch_counters_among(groups), max_keys,
                                 keys, options.target, *scope)),
         shares(object.raw_aggregate("shares")),
-        skipped_slices(object.global<uint64_t>("skipped_slices")),
-        slice_end(detail::find_handler(object, "perfhook_switch").fd),
-        counters(groups, options.target, object,
-                 [last = object.map<uint32_t, uint64_t>("last_readings")](int index) {
-                   last.set(index, 0);
-                 }),
+        slices(object),
+        counters(groups, options.target, slices),
         event_notes(notes_on_cgroup_switches(groups)) {
-    // First, since the others trust it to say which task is running.
-    hook("perfhook_switch", "sched_switch");
+    slices.follow(needs_renames(keys, options.target));
     if (needs_ids_of_the_dead(keys)) hook("perfhook_exit", "sched_process_exit");
-    if (needs_renames(keys, options.target)) hook("perfhook_rename", "task_rename");
-    hook("perfhook_arrival", "sched_exit_tp", /*may_be_absent=*/true);
-    for (const int cpu : counters.cpus()) end_running_slice(cpu);
+    for (const int cpu : counters.cpus()) slices.end_slice_on(cpu);
     counters.enable();
   }
 
-  void hook(std::string_view handler, const char* tracepoint, bool may_be_absent = false) {
+  void hook(std::string_view handler, const char* tracepoint) {
     sys::Fd link = sys::link_raw_tracepoint(detail::find_handler(object, handler).fd, tracepoint);
-    if (!link && errno == ENOENT && may_be_absent) return;
     if (!link) throw detail::built_in_failure(errno, concat("cannot attach to ", tracepoint));
     hooks.emplace_back(std::move(link));
-  }
-
-  void end_running_slice(int cpu) const {
-    const std::array<uint64_t, 3> no_next_task{};
-    std::optional<uint32_t> must_retry;
-    do {
-      must_retry = sys::test_run(slice_end, no_next_task, cpu);
-    } while (must_retry.value_or(0) != 0);
-    // Nothing runs on a CPU that has gone offline.
-    if (const int error = errno; !must_retry && error != ENXIO) {
-      throw sys::failure(error, concat("cannot credit the task that runs on CPU ", cpu));
-    }
   }
 
   detail::TaskKeys keys;
   std::shared_ptr<const detail::Scope> scope;
   Object object;
   Sums<perfhook_task_key, perfhook_slice> shares;
-  Global<uint64_t> skipped_slices;
   /// Naming keys can fail, and then these wait for the next drain.
   Sums<perfhook_task_key, perfhook_slice>::Entries undecoded;
-  int slice_end;
+  detail::Slices slices;
   detail::SliceCounters counters;
   std::vector<std::string> event_notes;
   std::vector<sys::UnsharedFd> hooks;
@@ -138,7 +111,7 @@ void Attribution::enable() { impl().counters.enable(); }
 
 std::vector<Share> Attribution::drain() {
   Impl& self = impl();
-  for (const int cpu : self.counters.cpus()) self.end_running_slice(cpu);
+  for (const int cpu : self.counters.cpus()) self.slices.end_slice_on(cpu);
   for (const auto& entry : self.shares.drain()) self.undecoded.push_back(entry);
   self.counters.inspect();
   self.keys.refresh();
@@ -168,8 +141,7 @@ Loss Attribution::loss() const {
   const Impl& self = impl();
   Loss loss = self.shares.loss();
   loss += self.scope->loss();
-  loss.add(Loss::Kind::handler_skipped,
-           self.skipped_slices.get() + sys::recursion_misses(self.slice_end));
+  loss.add(Loss::Kind::handler_skipped, self.slices.skipped());
   return loss.add(Loss::Kind::cpu_gaps, self.counters.cpu_gaps());
 }
 

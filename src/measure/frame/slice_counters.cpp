@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "bpf/overflow/counter_array.hpp"
 #include "perf/counter/missing_count.hpp"
 
 namespace perfhook::bpf::detail {
@@ -69,9 +68,8 @@ uint32_t SliceCounters::switch_counters_among(const std::vector<std::vector<Even
 }
 
 SliceCounters::SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
-                             const Object& object, const std::function<void(int)>& restart) {
+                             const Slices& slices) {
   const Target cpus = target.cpus() ? Target::system().on_cpus(*target.cpus()) : Target::system();
-  const auto array = std::make_shared<CounterArray>(object.raw_map("counters"));
   size_t counters = 0;
   const auto open = [&](std::vector<Event> events) {
     const size_t size = events.size();
@@ -79,13 +77,7 @@ SliceCounters::SliceCounters(const std::vector<std::vector<Event>>& groups, cons
     if (has_clock) events.push_back(events::cpu_clock());
     std::vector<perfhook::detail::EventRequest> requests;
     for (const Event& event : events) {
-      const auto enter = [array, restart, counter = counters + requests.size()](
-                             const perfhook::detail::Slot& slot, int fd) {
-        const int index = slot.cpu * PERFHOOK_MOST_COUNTERS + static_cast<int>(counter);
-        if (restart) restart(index);
-        return array->insert(index, fd);
-      };
-      requests.push_back({.event = event, .equip = enter});
+      requests.push_back(slices.request(event, static_cast<int>(counters + requests.size())));
     }
     sets_.push_back({{std::move(requests), cpus}, counters, size, has_clock});
     counters += events.size();

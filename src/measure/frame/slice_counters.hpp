@@ -1,18 +1,15 @@
 #pragma once
 
-#include <perfhook/bpf/object.hpp>
 #include <perfhook/count.hpp>
 
-#include <functional>
 #include <span>
 #include <vector>
 
-#include "built_in/measure/attribution.h"
-#include "perf/event_set.hpp"
+#include "measure/frame/slices.hpp"
 
 namespace perfhook::bpf::detail {
 
-/// The per-CPU events that attribution.bpf.c and latency.bpf.c read, and what their sums mean.
+/// The per-CPU events that a measurement opens for Slices to read, and what their sums mean.
 ///
 /// BPF cannot read an event's times on every kernel. So one clock always runs, which gives a task's
 /// enabled time, and each group that may have to take turns has a clock as its last member, which
@@ -25,10 +22,9 @@ class SliceCounters {
   /// A bit for each of those that counts context switches.
   static uint32_t switch_counters_among(const std::vector<std::vector<Event>>& groups);
 
-  /// Opens them disabled, on the target's CPUs, and enters them in the object's array
-  /// "counters". `restart` is told each index that is about to get a new counter.
+  /// Opens them disabled, on the target's CPUs, as the counters of `slices`.
   SliceCounters(const std::vector<std::vector<Event>>& groups, const Target& target,
-                const Object& object, const std::function<void(int)>& restart = {});
+                const Slices& slices);
 
   void enable();
   void disable();

@@ -44,7 +44,7 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
 
   aggregates_.push_back(object_.raw_aggregate("totals"));
   // Wherever a call begins, it may go on on any CPU.
-  counters_.emplace(options.with, Target::system(), object_);
+  counters_.emplace(options.with, Target::system(), Slices{object_});
   hook("switch_thread", "sched_switch");
 }
 
@@ -67,10 +67,8 @@ Object CallTimer::load(const LatencyOptions& options) const {
   spec.set("stack_reach", kind_ == Hook::Kind::kprobe ? kernel_stack_bytes : uint64_t{INT64_MAX});
   spec.set_capacity("calls", std::max(room, least_calls_at_once)).set_capacity("times", keys);
   if (counters != 0) {
-    const CpuSet cpus = CpuSet::possible();
     handlers.emplace_back("switch_thread");
-    spec.set("counters_in_use", counters);
-    spec.set_capacity("counters", (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS);
+    Slices::prepare(spec, counters);
     // Histograms hold over five times their capacity if each key's times are alike, and every key
     // that has times must find room for its totals.
     spec.set_capacity("totals", 6 * keys + 32);

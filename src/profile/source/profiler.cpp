@@ -31,7 +31,7 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile,
 struct Profiler::Impl {
   explicit Impl(ProfilerOptions asked)
       : options(std::move(asked)),
-        object(detail::load_profile_handlers(options)),
+        handlers(detail::load_profile_handlers(options)),
         path_sums(object.sums<perfhook_path, perfhook_path_totals>("paths")),
         unsampled(object.sums<perfhook_comm, perfhook_increases>("unsampled")),
         samples_taken(object.global<uint64_t>("samples_taken")),
@@ -67,7 +67,8 @@ struct Profiler::Impl {
   }
 
   ProfilerOptions options;
-  bpf::Object object;
+  detail::ProfileHandlers handlers;
+  const bpf::Object& object = handlers.object;
   bpf::Sums<perfhook_path, perfhook_path_totals> path_sums;
   bpf::Sums<perfhook_comm, perfhook_increases> unsampled;
   bpf::Global<uint64_t> samples_taken;

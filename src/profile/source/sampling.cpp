@@ -14,6 +14,7 @@
 #include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
+#include "bpf/object/access.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "built_in/profile/profile.h"
 #include "perf/attr.hpp"
@@ -87,9 +88,15 @@ bool samples_in_bursts(const ProfilerOptions& options) {
   return !rate->is_frequency() && rate->value() < short_period;
 }
 
+// BPF cannot read a thread's counter, so those beside a process's samples count for whole CPUs.
+// Any others run only for the target.
+bool counts_other_tasks(const Target& target) {
+  return target.kind() == Target::Kind::process || target.kind() == Target::Kind::thread;
+}
+
 }  // namespace
 
-bpf::Object load_profile_handlers(const ProfilerOptions& options) {
+ProfileHandlers load_profile_handlers(const ProfilerOptions& options) {
   check_profile_options(options);
   auto spec = bpf::ObjectSpec::from_skeleton<profile_bpf>("the profiler");
   spec.set_capacity("paths", options.max_stacks);
@@ -101,22 +108,27 @@ bpf::Object load_profile_handlers(const ProfilerOptions& options) {
   if (samples_a_tracepoint(options) && options.rate) {
     spec.set("hits_per_sample", options.rate->value());
   }
+  std::shared_ptr<const bpf::detail::Scope> scope;
   if (!options.with.empty()) {
-    spec.set("counters_in_use", options.with.size())
-        .set_capacity("carried", threads_with_increases)
+    bpf::detail::Slices::prepare(spec, static_cast<uint32_t>(options.with.size()));
+    spec.set_capacity("carried", threads_with_increases)
         .set_capacity("unsampled", names_of_exited_threads);
     handlers.insert(handlers.end(),
-                    {"carry_slice", "drop_slice", "expect_next", "check_arrival", "settle_exit"});
+                    {"perfhook_switch", "perfhook_rename", "perfhook_arrival", "settle_exit"});
+    if (counts_other_tasks(options.target)) {
+      scope = bpf::detail::Scope::of(options.target);
+      scope->share_with(bpf::detail::ObjectAccess::opened(spec));
+    }
   }
-  return spec.keep_only(handlers).load();
+  return {std::move(scope), spec.keep_only(handlers).load()};
 }
 
 Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     : throttles_(object.global<uint64_t>("throttles")),
-      skipped_slices_(object.global<uint64_t>("skipped_slices")),
       event_(options.event.value_or(events::cycles())),
       rate_(choose_profile_rate(options, notes_)),
       follows_process_(options.target.kind() == Target::Kind::process) {
+  if (!options.with.empty()) slices_.emplace(object);
   try {
     attach_to_event(object, options);
   } catch (const Error& error) {
@@ -126,7 +138,12 @@ Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     notes_.push_back(concat("Sampling cpu-clock, as this machine cannot sample cycles",
                             rate_.is_frequency() ? "." : "; the period is in nanoseconds."));
   }
-  if (!options.with.empty()) attach_to_switches(object, options.target);
+  if (!slices_) return;
+  perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;
+  // Ending a slice at the exec keeps what came before out of a launched command's totals.
+  slices_->follow(options.target.starts_at_exec());
+  attachments_.push_back(
+      bpf::RawTracepoint{"sched_process_exit"}.handler("settle_exit").attach(object));
 }
 
 void Sampling::attach_to_event(const bpf::Object& object, const ProfilerOptions& options) {
@@ -140,36 +157,11 @@ void Sampling::attach_to_event(const bpf::Object& object, const ProfilerOptions&
   if (!event_.rate()) {
     rate_.is_frequency() ? hook.sample_frequency(rate_.value()) : hook.sample_period(rate_.value());
   }
-  for (size_t i = 0; i < options.with.size(); ++i) hook.member(options.with[i], concat("with_", i));
+  for (int counter = 0; const Event& event : options.with) {
+    slices_.value().add_member(hook, event, counter++);
+  }
   attachments_.push_back(hook.attach(object));
   perfhook::detail::Access::impl(attachments_.back())->tells_of_throttling = true;
-}
-
-// A tracepoint calls its handlers in the order in which they were attached.
-void Sampling::attach_to_switches(const bpf::Object& object, const Target& target) {
-  const Target all = target.cpus() ? Target::system().on_cpus(*target.cpus()) : Target::system();
-  // Without a gate, the counters themselves run only for the target.
-  const bool counts_others = attachments_.front().is_gated();
-  const auto attach = [&](const char* tracepoint, const char* handler, const Target& tasks) {
-    attachments_.push_back(
-        bpf::RawTracepoint{tracepoint}.handler(handler).target(tasks).attach(object));
-  };
-  attach("sched_switch", "carry_slice", counts_others ? target : all);
-  if (counts_others) {
-    perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;
-    attach("sched_switch", "drop_slice", all);
-  }
-  attach("sched_switch", "expect_next", all);
-  attach("sched_process_exit", "settle_exit", Target::system());
-  try {
-    attach("sched_exit_tp", "check_arrival", all);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::not_found) throw;
-  }
-  // An exec renames its task, which keeps what came before out of a launched command's totals.
-  if (!counts_others || !target.starts_at_exec()) return;
-  attach("task_rename", "carry_slice", target);
-  attach("task_rename", "drop_slice", all);
 }
 
 void Sampling::refresh() {
@@ -179,6 +171,7 @@ void Sampling::refresh() {
 // The counters stop first, so that no other task's increase is left for the target's next switch.
 void Sampling::stop() {
   for (bpf::Attachment& attachment : attachments_) attachment.disable();
+  if (slices_) slices_->stop();
 }
 
 std::optional<uint64_t> Sampling::count_of_tasks() const {
@@ -199,7 +192,7 @@ std::optional<uint64_t> Sampling::count_of_tasks() const {
 Loss Sampling::loss() {
   Loss loss;
   for (bpf::Attachment& attachment : attachments_) loss += attachment.hook_loss();
-  loss.add(Loss::Kind::handler_skipped, skipped_slices_.get());
+  if (slices_) loss.add(Loss::Kind::handler_skipped, slices_->skipped());
   if (loss.is_exact(Loss::Kind::throttled)) return loss;
 
   // Where the events have no rings to tell of throttling, the handler's own count stands in.

@@ -7,12 +7,22 @@
 #include <string>
 #include <vector>
 
+#include "bpf/gate/scope.hpp"
+#include "measure/frame/slices.hpp"
+
 namespace perfhook::profile::detail {
 
-/// Checks the options, and loads those handlers of bpf/profile.bpf.c that they need.
-bpf::Object load_profile_handlers(const ProfilerOptions& options);
+/// The loaded handlers of profile.bpf.c.
+struct ProfileHandlers {
+  /// The tasks whose time slices they credit. Null if that is all.
+  std::shared_ptr<const bpf::detail::Scope> scope;
+  bpf::Object object;
+};
 
-/// Those handlers, attached to the event and at the rate that the options come to.
+/// Checks the options, and loads the handlers that they need.
+ProfileHandlers load_profile_handlers(const ProfilerOptions& options);
+
+/// The profiler's handlers, attached to the event and at the rate that the options come to.
 class Sampling {
  public:
   Sampling(const bpf::Object& object, const ProfilerOptions& options);
@@ -32,10 +42,10 @@ class Sampling {
 
  private:
   void attach_to_event(const bpf::Object& object, const ProfilerOptions& options);
-  void attach_to_switches(const bpf::Object& object, const Target& target);
 
   bpf::Global<uint64_t> throttles_;
-  bpf::Global<uint64_t> skipped_slices_;
+  /// Only with further events.
+  std::optional<bpf::detail::Slices> slices_;
   std::vector<std::string> notes_;
   Event event_;
   Rate rate_;

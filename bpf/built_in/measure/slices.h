@@ -1,4 +1,4 @@
-// What attribution.bpf.c and src/measure both read.
+// What slices.bpf.h and src/measure both read.
 #pragma once
 
 #include <linux/types.h>
@@ -6,7 +6,7 @@
 // A slice's increases must fit on the BPF stack.
 #define PERFHOOK_MOST_COUNTERS 32
 
-// Counter 0 is a clock that always runs.
+// What each of a CPU's counters gained in one time slice.
 struct perfhook_slice {
   __u64 increases[PERFHOOK_MOST_COUNTERS];
 };

@@ -1,8 +1,6 @@
 #include "series_store.hpp"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <set>
 #include <utility>
 
@@ -35,10 +33,7 @@ size_t series_in(const RowMetrics& row) {
 }
 
 std::string number_text(const Value& number, bool is_time) {
-  if (!is_time && number.kind() != Value::Kind::real) return number.to_string();
-  std::array<char, 32> digits{};
-  const double real = number.as_double() / (is_time ? 1e9 : 1);
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), real).ptr};
+  return (is_time ? Value{number.as_double() / 1e9} : number).to_string();
 }
 
 std::string_view type_name(Measure measure) {

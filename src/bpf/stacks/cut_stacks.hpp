@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/text.hpp"
+#include "base/writing.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -34,9 +34,10 @@ class CutStacks {
     constexpr const char* probe_reason =
         "end at [uprobes], where the kernel's return probe, set by this or another tracer, has "
         "replaced a return address.";
-    const uint64_t tenths = (cut * 1000 + all_ / 2) / all_;
-    const std::string share = concat(cut, " of ", all_, " stacks (", tenths / 10, '.', tenths % 10,
-                                     "%) do not reach their root and are marked [cut]: ");
+    const double percent = 100 * static_cast<double>(cut) / static_cast<double>(all_);
+    const std::string share =
+        concat(cut, " of ", all_, " stacks (", perfhook::detail::with_decimals(percent, 1),
+               "%) do not reach their root and are marked [cut]: ");
     if (by_return_probe_ == 0) return concat(share, "they ", walk_reason);
     if (by_walk_ == 0) return concat(share, "they ", probe_reason);
     return concat(share, by_return_probe_, ' ', probe_reason, " The others ", walk_reason);

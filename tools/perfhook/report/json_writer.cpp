@@ -1,32 +1,14 @@
 // Writes straight from the report: a document tree would double the memory of a million rows.
 
-#include <array>
-#include <charconv>
 #include <cmath>
 
-#include "base/text.hpp"
+#include "base/writing.hpp"
 #include "report/writers.hpp"
 
 namespace perfhook::cli {
 namespace {
 
-template <class Number>
-void append_json_number(std::string& out, Number number) {
-  std::array<char, 32> digits{};
-  out.append(digits.data(),
-             std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
-}
-
-template <class Items, class AppendItem>
-void append_json_items(std::string& out, std::string_view brackets, const Items& items,
-                       const AppendItem& append_item) {
-  out += brackets.front();
-  for (const auto& item : items) {
-    if (&item != items.data()) out += ',';
-    append_item(item);
-  }
-  out += brackets.back();
-}
+using detail::append_json_items;
 
 void append_json_name(std::string& out, std::string_view name) {
   append_json_string(out, name);
@@ -37,16 +19,14 @@ void append_json_name(std::string& out, std::string_view name) {
 
 void append_json(std::string& out, const Value& value) {
   switch (value.kind()) {
-    case Value::Kind::boolean:
-      out += value.as_bool() ? "true" : "false";
-      return;
-    case Value::Kind::signed_integer:
-      return append_json_number(out, value.as_signed());
-    case Value::Kind::unsigned_integer:
-      return append_json_number(out, value.as_unsigned());
     case Value::Kind::real:
       if (!std::isfinite(value.as_double())) break;
-      return append_json_number(out, value.as_double());
+      [[fallthrough]];
+    case Value::Kind::boolean:
+    case Value::Kind::signed_integer:
+    case Value::Kind::unsigned_integer:
+      out += value.to_string();
+      return;
     case Value::Kind::text:
       return append_json_string(out, value.as_text());
     case Value::Kind::list:
@@ -66,9 +46,7 @@ void append_json(std::string& out, const Value& value) {
 std::string to_json(std::string_view command, const Report& report) {
   std::string out = R"({"schema":1,"command":)";
   append_json_string(out, command);
-  out += R"(,"elapsed_ns":)";
-  append_json_number(out, report.elapsed.count());
-  out += R"(,"tables":)";
+  out += detail::concat(R"(,"elapsed_ns":)", report.elapsed.count(), R"(,"tables":)");
   append_json_items(out, "{}", report.tables, [&](const Table& table) {
     append_json_name(out, table.name);
     append_json_items(out, "[]", table.rows, [&](const Row& row) {

@@ -1,7 +1,6 @@
 #include "report/text.hpp"
 
 #include <algorithm>
-#include <cstdio>
 
 namespace perfhook::cli {
 
@@ -13,12 +12,6 @@ std::string with_commas(uint64_t number) {
 
 std::string counted(uint64_t number, std::string_view noun) {
   return with_commas(number) + " " + std::string(noun) + (number == 1 ? "" : "s");
-}
-
-std::string with_decimals(double number, int decimals) {
-  std::string text(std::snprintf(nullptr, 0, "%.*f", decimals, number), '\0');
-  std::snprintf(text.data(), text.size() + 1, "%.*f", decimals, number);
-  return text;
 }
 
 std::string short_duration(std::chrono::nanoseconds time) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/grid.hpp"
-#include "base/text.hpp"
+#include "base/writing.hpp"
 
 // Text for people.
 
@@ -19,13 +19,12 @@ using detail::Grid;
 using detail::join;
 using detail::split;
 using detail::Style;
+using detail::with_decimals;
 
 /// "1,234,567"
 std::string with_commas(uint64_t number);
 /// "1 handler", "2 handlers"
 std::string counted(uint64_t number, std::string_view noun);
-/// "3.14"
-std::string with_decimals(double number, int decimals);
 /// "870 ns", "1.25 ms", "12.0 s"
 std::string short_duration(std::chrono::nanoseconds time);
 

@@ -1,6 +1,7 @@
 // All of perfhook::profile: the Profiler, what it gives, and the formats in which that is written.
 #pragma once
 
+#include <perfhook/profile/builder.hpp>
 #include <perfhook/profile/formats.hpp>
 #include <perfhook/profile/profile.hpp>
 #include <perfhook/profile/profiler.hpp>

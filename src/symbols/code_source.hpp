@@ -22,6 +22,8 @@ struct SymbolContext {
   bool has_opened_files = false;
   /// The size of the files that are kept in memory in place of a descriptor.
   uint64_t copied_bytes = 0;
+  /// Whether pids and times are those of a recording, and so mean nothing to this machine.
+  bool is_recorded = false;
 };
 
 /// One for all the processes that see the same files.

@@ -63,6 +63,12 @@ class MappedFileSearch {
     return verify(Root{}.open(path_, Root::Links::refuse), Trust::other_view);
   }
 
+  // An inode says nothing about a file on another machine, or at another time.
+  std::optional<ElfImage> run_in_recording(const Root& root) {
+    if (mapping_.build_id.empty()) return std::nullopt;
+    return verify(root.open(path_, Root::Links::refuse), Trust::own_view);
+  }
+
   std::optional<Error> damage;
   std::optional<Error> obstacle;
 
@@ -134,7 +140,8 @@ std::shared_ptr<ObjectFile> FileCache::file_of(pid_t pid, const std::shared_ptr<
     }
   }
   MappedFileSearch search{mapping, mapped_at};
-  if (auto image = search.run(pid, root->tree)) {
+  if (auto image = context_->is_recorded ? search.run_in_recording(root->tree)
+                                         : search.run(pid, root->tree)) {
     auto file = share(std::move(*image), root);
     files_[key] = file;
     return file;
@@ -142,14 +149,17 @@ std::shared_ptr<ObjectFile> FileCache::file_of(pid_t pid, const std::shared_ptr<
   // Some JITs write their code to a memfd, to map it twice.
   if (path.starts_with("/memfd:")) return nullptr;
   if (search.damage) return unreadable(key, path, Miss::file_damaged, search.damage->what());
+  const char* absence = "it was deleted or replaced before it could be opened";
+  if (context_->is_recorded) {
+    absence = by_id ? "no file with its build id is at that path" : "its build id was not recorded";
+  }
   return unreadable(key, path, Miss::file_missing,
-                    search.obstacle ? search.obstacle->what()
-                                    : "it was deleted or replaced before it could be opened");
+                    search.obstacle ? search.obstacle->what() : absence);
 }
 
 std::shared_ptr<ObjectFile> FileCache::kernel_provided(const Mapping& mapping) {
   const bool is_64_bit = mapping.start > UINT32_MAX;
-  if (mapping.path == "[vdso]" && is_64_bit) {
+  if (mapping.path == "[vdso]" && is_64_bit && !context_->is_recorded) {
     auto file = files_["[vdso]"].lock();
     if (file) return file;
     if (auto bytes = own_vdso(); !bytes.empty()) {

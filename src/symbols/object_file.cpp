@@ -162,6 +162,9 @@ std::optional<ElfImage> ObjectFile::find_again(const SharedRoot* root) const {
     return std::nullopt;
   };
   if (image_) return if_same(open_regular(path_of(image_->file().fd)));
+  if (context_->is_recorded) {
+    return if_same(root != nullptr ? root->tree.open(path_, Root::Links::refuse) : std::nullopt);
+  }
   const Mapping mapping{.start = last_place_.start, .size = last_place_.end - last_place_.start};
   for (const std::string& link : links_to(last_place_.pid, mapping)) {
     // The pid may be another process's by now, and anyone can copy a build id.

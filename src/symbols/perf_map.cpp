@@ -38,6 +38,7 @@ PerfMap::PerfMap(std::shared_ptr<SymbolContext> context, pid_t pid,
       inner_pid_(pid),
       held_root_(std::move(root)),
       root_(held_root_) {
+  if (context_->is_recorded) return;
   const auto status = sys::read_file(concat("/proc/", pid, "/status"));
   if (!status) return;
   inner_pid_ = static_cast<pid_t>(last_status_number(*status, "\nNSpid:").value_or(pid));
@@ -64,6 +65,8 @@ void PerfMap::expect_questions(const MappedAt& /*place*/) {
 }
 
 std::optional<OpenFile> PerfMap::open() const {
+  // Nothing shows that a map of this pid belongs to the process that was recorded.
+  if (context_->is_recorded) return std::nullopt;
   if (const auto root = root_.lock()) {
     const std::string name = concat("/perf-", inner_pid_, ".map");
     auto file = root->tree.open("/tmp" + name, Root::Links::refuse);

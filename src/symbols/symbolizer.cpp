@@ -1,5 +1,6 @@
 #include <perfhook/symbols/symbolizer.hpp>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -9,6 +10,7 @@
 #include "symbols/names.hpp"
 #include "symbols/proc_maps.hpp"
 #include "symbols/symbolizer_state.hpp"
+#include "sys/failure.hpp"
 
 namespace perfhook::symbols {
 namespace detail {
@@ -24,13 +26,14 @@ SymbolizerState::SymbolizerState(SymbolizerOptions options)
 
 SymbolizerState::Process& SymbolizerState::observe(pid_t pid, pid_t thread) {
   Process& process = processes[pid];
+  if (context->is_recorded) return process;
   if (auto root = files.root_of(thread)) process.root = std::move(root);
   return process;
 }
 
 bool SymbolizerState::read_process(pid_t pid, std::optional<Timestamp> since) {
   const Timestamp now = monotonic_now();
-  const auto maps = read_maps(pid);
+  const auto maps = context->is_recorded ? std::nullopt : read_maps(pid);
   if (!maps) return false;
   const bool is_known = spaces.start_of(pid).has_value();
   // A process shows no mappings while it exits, and those known are still needed.
@@ -65,14 +68,18 @@ MappedCode SymbolizerState::identify(pid_t pid, pid_t thread, const Mapping& map
 
 std::optional<KernelFunction> SymbolizerState::kernel_function_at(uint64_t address) const {
   if (auto named = kernel_namer ? kernel_namer(address) : std::nullopt) return named;
-  const auto symbol = kernel.function_at(address);
+  const auto symbol = kernel->function_at(address);
   if (!symbol) return std::nullopt;
   return KernelFunction{symbol->name(), symbol->module()};
 }
 
 Naming SymbolizerState::name_in_kernel(uint64_t address) {
   try {
-    if (!kernel_is_hidden && kernel.addresses_hidden()) {
+    if (!kernel_is_hidden && context->is_recorded && (!kernel || kernel->addresses_hidden())) {
+      throw Error{ErrorKind::not_found, "the recording has no addresses of the kernel's symbols",
+                  "copy /proc/kallsyms as root"};
+    }
+    if (!kernel_is_hidden && kernel->addresses_hidden()) {
       kernel_is_hidden = true;
       add_note(context->notes,
                "Kernel functions are all shown as [kernel], since the kernel hides its addresses; "
@@ -122,6 +129,20 @@ Symbolizer::Symbolizer(Symbolizer&&) noexcept = default;
 Symbolizer& Symbolizer::operator=(Symbolizer&&) noexcept = default;
 Symbolizer::~Symbolizer() = default;
 
+Symbolizer Symbolizer::of_recording(const RecordedMachine& machine, SymbolizerOptions options) {
+  Symbolizer symbolizer{std::move(options)};
+  detail::SymbolizerState& state = *symbolizer.state_;
+  sys::Fd root{::open(machine.root.c_str(), O_PATH | O_CLOEXEC | O_DIRECTORY)};
+  if (const int errnum = errno; !root) {
+    throw sys::failure(errnum, "cannot open the recorded root " + detail::quote(machine.root));
+  }
+  state.context->is_recorded = true;
+  state.files.own_root()->tree = detail::Root{std::move(root)};
+  state.kernel.reset();
+  if (!machine.kernel_folder.empty()) state.kernel.emplace(machine.kernel_folder);
+  return symbolizer;
+}
+
 bool Symbolizer::add_process(pid_t pid) { return state_->read_process(pid, std::nullopt); }
 
 void Symbolizer::on_mmap(pid_t pid, const Mapping& mapping, Timestamp time) {
@@ -146,10 +167,11 @@ void Symbolizer::on_exec(pid_t pid, Timestamp time) {
 }
 
 void Symbolizer::on_exit(pid_t pid, Timestamp time) {
-  if (has_further_threads(pid)) return;
+  const bool is_live = !state_->context->is_recorded;
+  if (is_live && has_further_threads(pid)) return;
   auto& process = state_->processes[pid];
   if (!process.end || process.end->first < time) {
-    process.end = {time, std::max(time, detail::monotonic_now())};
+    process.end = {time, is_live ? std::max(time, detail::monotonic_now()) : time};
   }
   if (process.perf_map) process.perf_map->catch_up();
 }
@@ -161,7 +183,8 @@ void Symbolizer::forget_before(Timestamp time) {
     auto& [pid, process] = *entry;
     if (process.end && state_->spaces.start_of(pid) > process.end->first) process.end.reset();
     // Its exit may have been lost, or not have been that of its last thread.
-    if (!process.end && (pid <= 0 || (::kill(pid, 0) != 0 && errno == ESRCH))) {
+    if (!process.end && !state_->context->is_recorded &&
+        (pid <= 0 || (::kill(pid, 0) != 0 && errno == ESRCH))) {
       process.end = {now, now};
     }
     if (!process.end || process.end->second >= time) {

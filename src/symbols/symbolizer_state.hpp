@@ -52,7 +52,8 @@ struct SymbolizerState {
   FileCache files;
   AddressSpaces spaces;
   std::map<pid_t, Process> processes;
-  KernelSymbols kernel;
+  /// Empty for a recording that came without them.
+  std::optional<KernelSymbols> kernel{std::in_place};
   KernelNamer kernel_namer;
   bool kernel_is_hidden = false;
 };

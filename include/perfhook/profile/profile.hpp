@@ -11,10 +11,18 @@
 
 namespace perfhook::profile {
 
+/// What sort of thing a Frame stands for. More kinds may be added.
+enum class FrameKind {
+  native,  ///< Machine code of a program, a library or the kernel.
+  jit,     ///< Machine code that a process generated as it ran.
+  mark,    ///< No code, but a remark such as lost_mark.
+};
+
 /// One call in a stack. Its texts may hold any bytes: each format makes them safe.
 struct Frame {
   /// The function, or what stands in for it, such as "libc.so.6+0x2724a".
   std::string name{};
+  /// Whether the code ran in the kernel, whatever its kind.
   bool kernel = false;
   /// The program, library or kernel module. Empty if unknown.
   std::string file{};
@@ -25,6 +33,7 @@ struct Frame {
   uint32_t line = 0;
   /// Whether the compiler merged this call into the frame before it, which is its caller.
   bool inlined = false;
+  FrameKind kind = FrameKind::native;
 
   bool operator==(const Frame&) const = default;
 };
@@ -51,7 +60,19 @@ inline constexpr const char* lost_mark = "[lost]";
 /// The one frame under which a Profile has what `with` events rose after a thread's last sample.
 inline constexpr const char* unsampled_mark = "[not sampled]";
 
-/// Plain data, which a Profiler fills and the functions of formats.hpp write out.
+/// What a number in a profile is counted in. More units may be added.
+enum class Unit { count, nanoseconds, bytes };
+
+/// What a number in a profile measures, such as {"cpu", Unit::nanoseconds}.
+struct ValueType {
+  std::string name{};
+  Unit unit = Unit::count;
+
+  bool operator==(const ValueType&) const = default;
+};
+
+/// Stacks and their totals, as plain data. A Profiler or a ProfileBuilder fills it, or you can by
+/// hand. The functions of formats.hpp write it out.
 struct Profile {
   /// The sampled event, as it was written.
   std::string event{};
@@ -69,6 +90,12 @@ struct Profile {
 
   Loss loss{};
   std::vector<std::string> notes{};
+
+  /// What the weights measure, if not the periods of `event`. It overrides `weight_is_time`.
+  std::optional<ValueType> weight_type{};
 };
+
+/// The type of each number in a profile's stacks: the samples, each `with` total, and the weight.
+[[nodiscard]] std::vector<ValueType> value_types(const Profile& profile);
 
 }  // namespace perfhook::profile

@@ -97,6 +97,14 @@ struct SymbolizerOptions {
   size_t open_files = 256;
 };
 
+/// Where to find the code of a machine as it was when its addresses were recorded.
+struct RecordedMachine {
+  /// The folder below which mapped paths are sought. A file must have its mapping's build id.
+  std::string root = "/";
+  /// The folder with copies of that machine's /proc/kallsyms and /proc/modules, if there are any.
+  std::string kernel_folder{};
+};
+
 /// Turns addresses into names, in two steps: locate() them soon, and symbolize() them at any time.
 ///
 ///     Symbolizer symbolizer;
@@ -109,6 +117,10 @@ struct SymbolizerOptions {
 class Symbolizer {
  public:
   explicit Symbolizer(SymbolizerOptions options = {});
+  /// Makes a symbolizer that knows only the mappings that you pass on, and never consults today's
+  /// processes, perf maps or kernel. Call its on_exit() for a process's last thread.
+  [[nodiscard]] static Symbolizer of_recording(const RecordedMachine& machine,
+                                               SymbolizerOptions options = {});
   Symbolizer(Symbolizer&&) noexcept;
   Symbolizer& operator=(Symbolizer&&) noexcept;
   ~Symbolizer();

@@ -189,7 +189,7 @@ struct HitCount::Impl {
     detail::CutStacks cuts;
     for (const Row& row : rows) {
       const auto& frames = row.key.at("stack").items();
-      cuts.add(row.value.as_unsigned(), frames.at(0) == Value{"[cut]"},
+      cuts.add(row.value.as_unsigned(), frames.at(0) == Value{profile::cut_mark},
                std::any_of(frames.begin(), frames.end(), [](const Value& frame) {
                  return detail::CutStacks::is_return_probe(frame.as_text());
                }));

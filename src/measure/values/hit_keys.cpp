@@ -127,18 +127,6 @@ uint32_t fixed_key_bytes(const HookValue& value) {
 
 uint32_t key_words_for(uint32_t bytes) { return (bytes + key_word_bytes - 1) / key_word_bytes; }
 
-// Root first, with the marks that a profile has.
-Value decode_key_stack(StackReader& stacks, const StackId& id) {
-  const CapturedStack* stack = stacks.find(id);
-  if (stack == nullptr) return Value::List{Value{"[lost]"}};
-  Value::List frames;
-  if (stack->is_cut()) frames.emplace_back("[cut]");
-  for (const symbols::Symbol& symbol : stacks.symbolize(stack->frames())) {
-    frames.emplace_back(symbol.name());
-  }
-  return frames;
-}
-
 }  // namespace
 
 HitKeys::HitKeys(const Hook& hook, const Target& target, const std::vector<std::string>& names,
@@ -265,6 +253,18 @@ Value HitKeys::decode_part(Part& part, std::span<const std::byte> key) {
   return items;
 }
 
+Value HitKeys::decode_stack(StackReader& stacks, const StackId& id) {
+  const CapturedStack* stack = stacks.find(id);
+  if (stack == nullptr) return Value::List{Value{profile::lost_mark}};
+  Value::List names;
+  if (stack->is_cut()) names.emplace_back(profile::cut_mark);
+  const auto symbolize = [&](auto locations) { return stacks.symbolize(locations); };
+  for (const uint32_t frame : table_.resolve(table_.number(stack->frames()), symbolize)) {
+    names.emplace_back(table_.frames[frame].name);
+  }
+  return names;
+}
+
 Value HitKeys::decode(std::span<const std::byte> key, StackReader* stacks) {
   perfhook_task_key task{};
   const std::byte* next = key.data();
@@ -278,7 +278,7 @@ Value HitKeys::decode(std::span<const std::byte> key, StackReader* stacks) {
   auto part = parts_.begin();
   for (const std::string& name : names_) {
     if (has_stack_ && name == stack_key) {
-      record.push_back({name, decode_key_stack(*stacks, read_plain<StackId>(next))});
+      record.push_back({name, decode_stack(*stacks, read_plain<StackId>(next))});
       continue;
     }
     const auto field = find_task_field(name);

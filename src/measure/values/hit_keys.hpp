@@ -10,6 +10,7 @@
 
 #include "measure/frame/task_keys.hpp"
 #include "measure/values/hook_values.hpp"
+#include "profile/model/frame_table.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -37,7 +38,10 @@ class HitKeys {
   void configure(ObjectSpec& spec) const;
 
   /// Call it between reading keys and decoding them, and about once a second.
-  void refresh() { task_.refresh(); }
+  void refresh() {
+    task_.refresh();
+    table_ = {};
+  }
   /// `stacks` is needed if has_stack().
   Value decode(std::span<const std::byte> key, StackReader* stacks = nullptr);
   [[nodiscard]] std::vector<std::string> notes() const;
@@ -54,6 +58,7 @@ class HitKeys {
 
   void lay_out(uint32_t most_words);
   void look_for_unused_bits(Part& part, uint64_t bits);
+  Value decode_stack(StackReader& stacks, const StackId& id);
   Value decode_part(Part& part, std::span<const std::byte> key);
 
   std::vector<std::string> names_;
@@ -62,6 +67,8 @@ class HitKeys {
   /// In the order of their names.
   std::vector<Part> parts_;
   bool has_stack_ = false;
+  /// Kept only until refresh(), since it holds on to files and a JIT's names change.
+  profile::detail::FrameTable table_;
   uint32_t stack_word_ = 0;
   uint32_t words_ = 0;
   std::set<std::string> value_notes_;

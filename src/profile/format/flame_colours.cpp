@@ -33,7 +33,7 @@ uint32_t stable_hash(std::string_view text) {
 
 std::string three_figures(double number) {
   const int magnitude = number > 0 ? static_cast<int>(std::floor(std::log10(number))) : 2;
-  return fixed(number, std::clamp(2 - magnitude, 0, 22));
+  return with_decimals(number, std::clamp(2 - magnitude, 0, 22));
 }
 
 }  // namespace

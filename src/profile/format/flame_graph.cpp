@@ -14,7 +14,7 @@ namespace perfhook::profile {
 namespace {
 
 using detail::CallTree;
-using detail::fixed;
+using detail::with_decimals;
 using perfhook::detail::concat;
 
 // In pixels. The script is given these too.
@@ -149,15 +149,15 @@ class FlameGraph {
     double x = layout::margin;
     const auto words = [&](const std::string& text) {
       if (text.empty()) return;
-      put(R"(<text x=")", fixed(x, 1), R"(" y="68">)", xml_text(text), "</text>");
+      put(R"(<text x=")", with_decimals(x, 1), R"(" y="68">)", xml_text(text), "</text>");
       x += static_cast<double>(display_width(text) + 1) * layout::character;
     };
     put(R"(<g id="legend">)");
     for (const detail::FlameColours::Key& key : colours_.legend()) {
       words(key.before);
       for (const size_t colour : key.colours) {
-        put(R"(<rect class="c)", colour, R"(" x=")", fixed(x, 1), R"(" y="59" width=")", swatch,
-            R"(" height="10"/>)");
+        put(R"(<rect class="c)", colour, R"(" x=")", with_decimals(x, 1), R"(" y="59" width=")",
+            swatch, R"(" height="10"/>)");
         x += swatch;
       }
       x += layout::character;
@@ -177,12 +177,12 @@ class FlameGraph {
         node.samples, node.samples == 1 ? " sample, " : " samples, ",
         detail::share(node.weight, tree_.nodes[0].weight),
         ratio.empty() ? "" : concat(", ", xml_text(ratio_name_), " ", ratio), ")</title>",
-        R"(<rect x=")", fixed(x, 1), R"(" y=")", y, R"(" width=")",
-        fixed(width > 3 ? width - 0.6 : width, 1), R"(" height=")", layout::row - 1,
+        R"(<rect x=")", with_decimals(x, 1), R"(" y=")", y, R"(" width=")",
+        with_decimals(width > 3 ? width - 0.6 : width, 1), R"(" height=")", layout::row - 1,
         R"(" rx="2"/>)");
     if (const std::string label = fitted_label(name, width); !label.empty()) {
-      put(R"(<text x=")", fixed(x + layout::padding, 1), R"(" y=")", y + layout::baseline, "\">",
-          xml_text(label), "</text>");
+      put(R"(<text x=")", with_decimals(x + layout::padding, 1), R"(" y=")", y + layout::baseline,
+          "\">", xml_text(label), "</text>");
     }
     put("</g>\n");
   }
@@ -192,16 +192,11 @@ class FlameGraph {
         concat(R"({"layout":{"width":)", layout::width, R"(,"height":)", height_, R"(,"margin":)",
                layout::margin, R"(,"header":)", layout::header, R"(,"footer":)", layout::footer,
                R"(,"row":)", layout::row, R"(,"baseline":)", layout::baseline, R"(,"padding":)",
-               layout::padding, R"(,"character":)", fixed(layout::character, 2), R"(,"thinnest":)",
-               fixed(layout::thinnest, 2), "},\n\"ratioName\":");
+               layout::padding, R"(,"character":)", with_decimals(layout::character, 2),
+               R"(,"thinnest":)", with_decimals(layout::thinnest, 2), "},\n\"ratioName\":");
     append_json_string(json, ratio_name_);
     const auto list = [&json](std::string_view opening, const auto& items, const auto& write_item) {
-      (json += opening) += '[';
-      for (const auto& item : items) {
-        if (&item != items.data()) json += ',';
-        write_item(item);
-      }
-      json += ']';
+      perfhook::detail::append_json_items(json += opening, "[]", items, write_item);
     };
     const auto column = [&](std::string_view opening, const auto& value_of) {
       list(opening, tree_.nodes, [&](const auto& node) { json += std::to_string(value_of(node)); });

@@ -3,11 +3,8 @@
 #include <perfhook/error.hpp>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 
 #include "base/loss_names.hpp"
-#include "base/text.hpp"
 
 namespace perfhook::profile::detail {
 namespace {
@@ -15,8 +12,13 @@ namespace {
 using perfhook::detail::concat;
 
 std::string in_seconds(double nanoseconds) {
-  return nanoseconds < 1e9 ? fixed(nanoseconds / 1e6, 1) + " ms"
-                           : fixed(nanoseconds / 1e9, 2) + " s";
+  return nanoseconds < 1e9 ? with_decimals(nanoseconds / 1e6, 1) + " ms"
+                           : with_decimals(nanoseconds / 1e9, 2) + " s";
+}
+
+std::string in_unit(uint64_t amount, Unit unit) {
+  if (unit == Unit::nanoseconds) return in_seconds(static_cast<double>(amount));
+  return concat(amount, unit == Unit::bytes ? " bytes" : " events");
 }
 
 std::string losses(const Loss& loss) {
@@ -50,15 +52,9 @@ void check_stacks(const Profile& profile) {
 
 std::string label(std::string_view name) { return name.empty() ? "[unknown]" : printable(name); }
 
-// Unlike printf, this does not follow a locale that the caller may have set.
-std::string fixed(double number, int decimals) {
-  std::array<char, 64> text{};
-  return {text.begin(),
-          std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed, decimals).ptr};
-}
-
 std::string share(uint64_t part, uint64_t whole) {
-  return fixed(whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole), 2) +
+  return with_decimals(
+             whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole), 2) +
          "%";
 }
 
@@ -71,10 +67,9 @@ std::string summary(const Profile& profile) {
     weight += stack.weight;
     cut += stack.cut ? stack.samples : 0;
   }
-  std::string text = concat(
-      samples, samples == 1 ? " sample of " : " samples of ", label(profile.event), " (",
-      profile.weight_is_time ? in_seconds(static_cast<double>(weight)) : concat(weight, " events"),
-      ")");
+  std::string text =
+      concat(samples, samples == 1 ? " sample of " : " samples of ", label(profile.event), " (",
+             in_unit(weight, value_types(profile).back().unit), ")");
   if (profile.duration.count() > 0) {
     text += " over " + in_seconds(static_cast<double>(profile.duration.count()));
   }

@@ -5,8 +5,12 @@
 #include <string>
 #include <string_view>
 
+#include "base/writing.hpp"
+
 // The words and figures that the formats share.
 namespace perfhook::profile::detail {
+
+using perfhook::detail::with_decimals;
 
 /// Stands in for the frames of a sample that has none.
 inline constexpr const char* no_stack_mark = "[no stack]";
@@ -17,8 +21,6 @@ void check_stacks(const Profile& profile);
 /// Printable, and never empty.
 std::string label(std::string_view name);
 
-/// "12.35"
-std::string fixed(double number, int decimals);
 /// "12.35%"
 std::string share(uint64_t part, uint64_t whole);
 

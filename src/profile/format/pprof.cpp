@@ -53,10 +53,6 @@ int64_t signed_value(uint64_t value) {
   return static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX));
 }
 
-bool counts_time(std::string_view event) {
-  return event.starts_with("cpu-clock") || event.starts_with("task-clock");
-}
-
 std::string gzipped(std::string_view plain) {
   constexpr int window_with_gzip_header = 15 + 16;
   constexpr size_t largest_piece = 1 << 30;
@@ -116,30 +112,28 @@ class PprofEncoder {
     return entry->second;
   }
 
-  void add_value_type(uint32_t field, const std::string& type, bool is_time) {
+  void add_value_type(uint32_t field, const ValueType& type) {
+    constexpr std::array units{"count", "nanoseconds", "bytes"};
     pbf_writer message{out_, field};
-    message.add_int64(proto::value_type::type, text(type));
-    message.add_int64(proto::value_type::unit, text(is_time ? "nanoseconds" : "count"));
+    message.add_int64(proto::value_type::type, text(type.name));
+    message.add_int64(proto::value_type::unit, text(units.at(static_cast<size_t>(type.unit))));
   }
 
   void describe_values() {
-    const bool is_time = profile_.weight_is_time;
-    const std::string weight = is_time ? "cpu" : detail::label(profile_.event);
-    add_value_type(proto::profile::sample_type, "samples", false);
-    for (const std::string& event : profile_.with_events) {
-      add_value_type(proto::profile::sample_type, event, counts_time(event));
-    }
-    add_value_type(proto::profile::sample_type, weight, is_time);
-    add_value_type(proto::profile::period_type, weight, is_time);
-    out_.add_int64(proto::profile::default_sample_type, text(weight));
-    out_.add_int64(proto::profile::period, signed_value(period()));
+    std::vector<ValueType> types = value_types(profile_);
+    ValueType& weight = types.back();
+    weight.name = detail::label(weight.name);
+    for (const ValueType& type : types) add_value_type(proto::profile::sample_type, type);
+    add_value_type(proto::profile::period_type, weight);
+    out_.add_int64(proto::profile::default_sample_type, text(weight.name));
+    out_.add_int64(proto::profile::period, signed_value(period(weight.unit)));
   }
 
   // At a frequency, only a clock's period is fixed; any other's is given as its mean.
-  [[nodiscard]] uint64_t period() const {
+  [[nodiscard]] uint64_t period(Unit unit) const {
     const auto& rate = profile_.rate;
     if (rate && !rate->is_frequency()) return rate->value();
-    if (rate && profile_.weight_is_time) return 1'000'000'000 / rate->value();
+    if (rate && unit == Unit::nanoseconds) return 1'000'000'000 / rate->value();
     uint64_t samples = 0;
     uint64_t weight = 0;
     for (const Stack& stack : profile_.stacks) {

@@ -1,13 +1,15 @@
 #include <perfhook/error.hpp>
+#include <perfhook/profile/builder.hpp>
 #include <perfhook/profile/profiler.hpp>
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "base/handle.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
-#include "profile/source/call_paths.hpp"
+#include "built_in/profile/profile.h"
 #include "profile/source/caveats.hpp"
 #include "profile/source/sampling.hpp"
 
@@ -38,12 +40,30 @@ struct Profiler::Impl {
         stacks(object, options.target, options.stacks),
         sampling(object, options) {}
 
+  [[nodiscard]] Stack stack_of(const perfhook_comm& comm,
+                               const perfhook_path_totals& totals) const {
+    return {.comm = {comm.text, ::strnlen(comm.text, sizeof comm.text)},
+            .samples = totals.samples,
+            .weight = totals.weight,
+            .with = {totals.with.of, totals.with.of + options.with.size()}};
+  }
+
+  void add_unsampled(const perfhook_comm& comm, const perfhook_increases& with) {
+    if (std::all_of(std::begin(with.of), std::end(with.of), std::logical_not{})) return;
+    paths.add(stack_of(comm, {.with = with}), unsampled_mark);
+  }
+
   void add_paths(const bpf::Sums<perfhook_path, perfhook_path_totals>::Entries& entries) {
     for (const auto& [key, totals] : entries) {
       const auto id = std::bit_cast<bpf::StackId>(key.stack);
-      const bpf::CapturedStack* stack = stacks.find(id);
-      if (stack == nullptr && !id.is_lost()) unknown_stacks += totals.samples;
-      paths.add(key.comm, stack, totals);
+      Stack stack = stack_of(key.comm, totals);
+      if (const bpf::CapturedStack* captured = stacks.find(id)) {
+        stack.cut = captured->is_cut();
+        paths.add(stack, captured->frames());
+      } else {
+        paths.add(stack, lost_mark);
+        if (!id.is_lost()) unknown_stacks += totals.samples;
+      }
       weight += totals.weight;
     }
   }
@@ -53,16 +73,16 @@ struct Profiler::Impl {
     stacks.forget_unused();
     stacks_since_drain = 0;
     if (options.with.empty()) return;
-    for (const auto& [comm, with] : unsampled.drain()) paths.add_unsampled(comm, with);
+    for (const auto& [comm, with] : unsampled.drain()) add_unsampled(comm, with);
   }
 
   // With the handlers stopped, there is none to wait for.
   void take_the_rest() {
     add_paths(path_sums.peek());
     if (options.with.empty()) return;
-    for (const auto& [comm, with] : unsampled.peek()) paths.add_unsampled(comm, with);
+    for (const auto& [comm, with] : unsampled.peek()) add_unsampled(comm, with);
     for (const auto& [task, rest] : object.map<uint64_t, perfhook_carried>("carried").snapshot()) {
-      paths.add_unsampled(rest.comm, rest.with);
+      add_unsampled(rest.comm, rest.with);
     }
   }
 
@@ -75,7 +95,7 @@ struct Profiler::Impl {
   bpf::StackReader stacks;
   detail::Sampling sampling;
 
-  detail::CallPaths paths;
+  ProfileBuilder paths;
   size_t stacks_since_drain = 0;
   uint64_t unknown_stacks = 0;
   uint64_t weight = 0;
@@ -128,7 +148,7 @@ Profile Profiler::drain() {
   for (const Event& event : self.options.with) profile.with_events.push_back(event.name());
   if (!self.stop_time) self.drain();
   self.interval_start = end;
-  std::exchange(self.paths, {}).move_into(profile, self.stacks);
+  self.paths.move_into(profile, [&](auto locations) { return self.stacks.symbolize(locations); });
 
   const Loss total = loss();
   profile.loss = total - std::exchange(self.loss_read, total);

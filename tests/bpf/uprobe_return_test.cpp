@@ -1,6 +1,7 @@
 #include <perfhook/bpf.hpp>
 
 #include "bpf/exits_program.hpp"
+#include "support/feature.hpp"
 #include "support/scratch.hpp"
 
 namespace perfhook::test {
@@ -57,6 +58,21 @@ TEST(ReturnLive, ALoopAtTheFirstInstructionIsOneCall) {
   EXPECT_EQ(rounds.hits(), 200);
   EXPECT_TRUE(contains(notes_of(on_entry), "each of its rounds is a hit too"));
   EXPECT_EQ(returns.hits(), 4);
+}
+
+// A uretprobe, which the note for other programs suggests, is refused in Go.
+TEST(Return, TheJumpBackToAGoFunctionsStartIsNotCalledALoop) {
+  REQUIRE_FEATURE("tools");
+  const ScratchFolder folder;
+  const std::string source = folder.write("main.go", "package main\nfunc main() { println() }\n");
+  const Outcome built =
+      run({"env", "GOCACHE=" + folder / "cache", "go", "build", "-o", folder / "go", source});
+  ASSERT_EQ(built.status, 0) << built.err;
+  const ProbeCounts counts{"on_entry"};
+  const std::string notes =
+      notes_of(counts.attach(exits_hook("main.main", folder / "go"), Target{}));
+  EXPECT_TRUE(contains(notes, "some calls of 'main.main' may be hit twice"));
+  EXPECT_FALSE(contains(notes, "uretprobe"));
 }
 
 TEST(ReturnLive, AHandlerSeesTheResultAndTheCallerOfItsOwnFunctionsCallsOnly) {

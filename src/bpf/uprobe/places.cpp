@@ -203,7 +203,12 @@ void note_what_else_is_hit(ProbedCode& probed, const Places& places, Moment mome
     probed.notes.push_back("The same code also has these names, whose calls are included: " +
                            abridge(std::vector(sharing.begin(), sharing.end())) + ".");
   }
-  if (!looping.empty()) {
+  if (!looping.empty() && probed.file().elf->is_go()) {
+    probed.notes.push_back(
+        concat("Go starts a function again after it has grown the stack or "
+               "switched goroutines there, so some calls of ",
+               abridge(looping), " may be hit twice."));
+  } else if (!looping.empty()) {
     probed.notes.push_back(concat("A loop jumps back to the first instruction of ",
                                   abridge(looping),
                                   ", so each of its rounds is a hit too. The function's "

@@ -16,6 +16,10 @@ bool read_hook(std::string_view input) {
     require(!named->name().empty(), "a section's hook has a name");
     return true;
   }
+  if (const auto pattern = bpf::Hook::parse_pattern(input)) {
+    const auto again = bpf::Hook::parse_pattern(pattern->to_string());
+    require(again && is_same_hook(*pattern, *again), "a pattern's text means the same");
+  }
   const bpf::Hook hook = bpf::Hook::parse(input);
   require(!hook.name().empty(), "a hook has a name");
   require(is_same_hook(
@@ -29,6 +33,7 @@ const Listed hooks{{"hooks", read_hook, [] {
                                    "kretprobe:vfs_*",
                                    "syscall:openat",
                                    "sysret:read",
+                                   "usdt:libc::tick*",
                                    "uprobe:./app:app::work(int)",
                                    "usdt:/bin/a:b:provider:tick",
                                    "fentry:vfs_read",

@@ -59,6 +59,21 @@ __noinline int count_apart(__u64 value) { return count(value); }
 SEC("kprobe")
 int on_cookie(void* registers) { return count_apart(bpf_get_attach_cookie(registers)); }
 
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY);
+  __uint(max_entries, 1024);
+  __type(key, __u32);
+  __type(value, __u64);
+} hits_by_cookie SEC(".maps");
+
+SEC("kprobe")
+int on_site(void* registers) {
+  const __u32 cookie = bpf_get_attach_cookie(registers);
+  __u64* so_far = bpf_map_lookup_elem(&hits_by_cookie, &cookie);
+  if (so_far) __sync_fetch_and_add(so_far, 1);
+  return 0;
+}
+
 SEC("tracepoint")
 int on_record_cookie(void* record) { return count(bpf_get_attach_cookie(record)); }
 

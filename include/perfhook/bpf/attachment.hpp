@@ -43,6 +43,10 @@ class [[nodiscard]] Attachment {
   [[nodiscard]] bool is_gated() const;
   /// The programs or libraries that a uprobe or USDT probe is in now. Empty for other hooks.
   [[nodiscard]] std::vector<std::string> files() const;
+  /// The names of the places where the handler runs, without kind or file: "vfs_read", "openat",
+  /// "sched:sched_switch". Places of one name are one site. A site keeps its index, and the list
+  /// grows if a probed file is replaced by one with more matches. See Builder::index_sites().
+  [[nodiscard]] std::vector<std::string> sites() const;
   /// The events or links that carry the handler. They stay owned by this, and may be replaced by
   /// any call that changes it or its group.
   [[nodiscard]] std::vector<int> fds() const;

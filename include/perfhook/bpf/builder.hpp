@@ -25,12 +25,24 @@ struct AttachRequest {
     tasks = target;
     if (target.cpus()) add_cpus(*target.cpus());
   }
+  /// Throws if both a cookie and indexes are asked for.
+  void choose_cookie(uint64_t value, bool is_index) {
+    if (cookie && indexes_sites != is_index) {
+      throw Error(ErrorKind::invalid_argument,
+                  "a handler's cookie cannot be both a given value and the index of its site",
+                  "use one of cookie() and index_sites()");
+    }
+    cookie = value;
+    indexes_sites = is_index;
+  }
   void add_cpus(const CpuSet& more) { cpus = cpus.value_or(CpuSet{}) | more; }
   [[nodiscard]] bool has_scope() const noexcept { return tasks || cpus; }
   [[nodiscard]] Target target() const;
 
   std::string handler;
+  /// With `indexes_sites` it is 0, which is the index of a hook's only site.
   std::optional<uint64_t> cookie;
+  bool indexes_sites = false;
   std::optional<Target> tasks;
   std::optional<CpuSet> cpus;
 };
@@ -49,7 +61,13 @@ class Builder {
   }
   /// What bpf_get_attach_cookie() gives the handler. attach() throws on a kernel without cookies.
   Self& cookie(uint64_t value) {
-    request_.cookie = value;
+    request_.choose_cookie(value, false);
+    return self();
+  }
+  /// Makes the handler's cookie the index in Attachment::sites() of the site that was hit. attach()
+  /// throws on a kernel without cookies, and for returns of functions that cannot be told apart.
+  Self& index_sites() {
+    request_.choose_cookie(0, true);
     return self();
   }
 

@@ -3,11 +3,15 @@
 #include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/event.hpp>
+#include <perfhook/symbols/elf_file.hpp>
 #include <perfhook/target.hpp>
+#include <perfhook/tracepoint_format.hpp>
 
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
 namespace perfhook::bpf {
 
@@ -30,8 +34,15 @@ class Hook {
     bound,
   };
 
+  struct Match;
+  struct Expansion;
+
   /// Whether the place exists may show only in attach().
   [[nodiscard]] static Hook parse(std::string_view text);
+  /// Reads a hook to be given to expand(). Each part but a path may be a shell pattern, and one
+  /// that is left out matches everything, as in "usdt:libc" or "sched:". Empty for text that can
+  /// only name events, such as "cycles" or "PMU::EVENT".
+  [[nodiscard]] static std::optional<Hook> parse_pattern(std::string_view text);
   /// The hook that a handler's SEC() names, in libbpf's syntax. Empty for one that names none, such
   /// as "perf_event", "kprobe" or "xdp".
   [[nodiscard]] static std::optional<Hook> from_section(std::string_view section);
@@ -54,6 +65,15 @@ class Hook {
   [[nodiscard]] Hook on_return() const;
   /// The same hook, allowed even where it may harm a program: see Uprobe::force().
   [[nodiscard]] Hook forced() const;
+  /// The same hook, whose handler gets the site that was hit as its cookie: see
+  /// Builder::index_sites().
+  [[nodiscard]] Hook indexed() const;
+
+  /// The places that this hook's shell patterns match, without attaching anything. A pattern may
+  /// match none, as may a raw tracepoint's name; any other whole name that does not exist throws.
+  /// attach() may leave out some that cannot be probed. An event or a bound hook matches only
+  /// itself. Offsets and addresses are not understood.
+  [[nodiscard]] Expansion expand() const;
 
   /// As the kind's own builder does. An empty `handler` is the only one of the right type.
   [[nodiscard]] Attachment attach(const Object& object, const std::string& handler,
@@ -68,10 +88,29 @@ class Hook {
   Kind kind_;
   bool is_return_;
   bool is_forced_ = false;
+  bool is_indexed_ = false;
   std::optional<Event> event_;
   std::string path_;
   std::string category_;
   std::string name_;
+};
+
+/// One place that a hook's pattern matches.
+struct Hook::Match {
+  /// A hook that names it without a pattern.
+  Hook hook;
+  /// Its name in Attachment::sites().
+  std::string site;
+  /// A format for a tracepoint of either kind or a system call, a Function for a uprobe, and a
+  /// UsdtSite for each place of a USDT probe.
+  std::variant<std::monostate, TracepointFormat, symbols::Function, symbols::UsdtSite> details;
+};
+
+/// What Hook::expand() has found.
+struct Hook::Expansion {
+  std::vector<Match> matches;
+  /// Remarks for the user, such as why a file's symbols may be incomplete.
+  std::vector<std::string> notes;
 };
 
 }  // namespace perfhook::bpf

@@ -69,6 +69,8 @@ bool Attachment::is_gated() const { return attached(impl_).is_gated(); }
 
 std::vector<std::string> Attachment::files() const { return attached(impl_).files(); }
 
+std::vector<std::string> Attachment::sites() const { return attached(impl_).sites.names(); }
+
 std::vector<int> Attachment::fds() const { return attached(impl_).fds(); }
 
 }  // namespace perfhook::bpf

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bpf/attach/remark.hpp"
+#include "bpf/attach/sites.hpp"
 #include "sys/owner.hpp"
 
 namespace perfhook::bpf {
@@ -34,6 +35,7 @@ struct Attachment::Impl {
 
   sys::Owner owner;
   Object object;
+  detail::Sites sites;
   /// Attachment::notes() adds these to notes().
   std::vector<detail::Remark> remarks;
   /// Set by an owner that takes other tasks' work out of a gated group's counts, so that notes()

@@ -167,6 +167,36 @@ Hook Hook::parse(std::string_view text) {
               "give its whole name, without terms or modifiers");
 }
 
+std::optional<Hook> Hook::parse_pattern(std::string_view text) {
+  const size_t colon = text.find(':');
+  if (colon == std::string_view::npos) return std::nullopt;
+  const auto* prefix = find_hook_prefix([&](const HookPrefix& known) {
+    return known.text == text.substr(0, colon) && known.kind != Kind::bound;
+  });
+  if (prefix == nullptr && text.substr(colon).starts_with("::")) return std::nullopt;
+  Hook hook =
+      prefix != nullptr ? Hook{prefix->kind, prefix->is_return} : Hook{Kind::tracepoint, false};
+  if (prefix != nullptr) text.remove_prefix(colon + 1);
+
+  // Since parts may be missing at the end, each ends at the first colon.
+  const auto take = [&](size_t end) {
+    const std::string_view part = text.substr(0, end);
+    text.remove_prefix(std::min(part.size() + 1, text.size()));
+    return std::string(part.empty() ? "*" : part);
+  };
+  if (hook.kind_ == Kind::uprobe || hook.kind_ == Kind::usdt) {
+    if (text.empty() || text.front() == ':') {
+      throw Error(ErrorKind::invalid_argument, "the pattern names no program or library",
+                  "write it as in 'uprobe:/bin/bash:read*' or 'usdt:libc'");
+    }
+    hook.path_ = take(text.find(':'));
+  }
+  if (hook.kind_ == Kind::tracepoint || hook.kind_ == Kind::usdt)
+    hook.category_ = take(text.find(':'));
+  hook.name_ = take(text.size());
+  return hook;
+}
+
 std::optional<Hook> Hook::from_section(std::string_view section) {
   std::string_view kind = detail::section_kind(section);
   for (const std::string_view variant : {".s", ".multi"}) {
@@ -212,6 +242,12 @@ Hook Hook::on_return() const {
 Hook Hook::forced() const {
   Hook same = *this;
   same.is_forced_ = true;
+  return same;
+}
+
+Hook Hook::indexed() const {
+  Hook same = *this;
+  same.is_indexed_ = true;
   return same;
 }
 

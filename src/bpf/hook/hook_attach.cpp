@@ -66,6 +66,7 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
                 "give it the section " + quote(hook.category() + '/' + hook.name()));
   }
   auto probes = std::make_unique<ProbeAttachment>(object, handler, target, detail::Skips::counted);
+  probes->sites.add(hook.name());
   probes->add({[shown, tracepoint = hook.category() == "raw_tp.w" ? hook.name() : ""](int program) {
     sys::Fd link =
         sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
@@ -90,6 +91,7 @@ Attachment Hook::attach(const Object& object, const std::string& handler,
     if constexpr (requires { builder.on_return(); }) {
       if (is_return_) builder.on_return();
     }
+    if (is_indexed_) builder.index_sites();
     return builder.handler(handler).target(target).attach(object);
   };
   switch (kind_) {

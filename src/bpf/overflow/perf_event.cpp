@@ -241,6 +241,7 @@ Attachment PerfEvent::attach(const Object& object) const {
     }
     auto attached = std::make_unique<OverflowAttachment>(object, std::move(gate), std::move(group),
                                                          std::move(throttles), std::move(requests));
+    attached->sites.add(event_->name());
     attached->remarks = std::move(remarks);
     return Attachment{std::move(attached)};
   };

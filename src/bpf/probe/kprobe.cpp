@@ -28,7 +28,6 @@ struct KprobeOptions {
   uint32_t event_type = 0;
   uint64_t offset = 0;
   bool on_return = false;
-  std::optional<uint64_t> cookie;
 };
 
 struct KprobePlace {
@@ -76,7 +75,8 @@ void add_single_kprobes(ProbeAttachment& probes, std::vector<KprobePlace> places
     std::vector<std::string> refused;
     for (const KprobePlace& place : places) {
       if (const sys::Fd event = place.open(options)) {
-        links.push_back(detail::attach_to_event(program, event, options.cookie, place.hook()));
+        links.push_back(
+            detail::attach_to_event(program, event, probes.sites.add(place.name), place.hook()));
       } else if (lenient && is_unprobeable(errno) && refused.size() + 1 < places.size()) {
         refused.push_back(place.name);
       } else {
@@ -107,7 +107,11 @@ std::vector<KprobePlace> kprobe_places(const KernelFunctions& functions) {
 
 bool try_multi_kprobe(ProbeAttachment& probes, std::vector<KprobePlace> places,
                       const KprobeOptions& options) {
-  auto connect = [places = std::move(places), options](int program) {
+  detail::Sites sites = probes.sites;
+  std::vector<uint64_t> cookies;
+  cookies.reserve(places.size());
+  for (const KprobePlace& place : places) cookies.push_back(sites.add(place.name).value_or(0));
+  auto connect = [places = std::move(places), cookies = std::move(cookies), options](int program) {
     std::vector<uint64_t> addresses;
     std::vector<const char*> names;
     for (const KprobePlace& place : places) {
@@ -117,12 +121,13 @@ bool try_multi_kprobe(ProbeAttachment& probes, std::vector<KprobePlace> places,
         names.push_back(place.name.c_str());
       }
     }
-    const std::vector<uint64_t> cookies(places.size(), options.cookie.value_or(0));
     sys::Fd link = sys::link_kprobes(program, addresses, names, cookies, options.on_return);
     if (!link) throw detail::probe_failure(errno, "kernel functions");
     return detail::one_link(std::move(link));
   };
-  return probes.try_add({std::move(connect), sys::kprobe_multi_attach_type});
+  if (!probes.try_add({std::move(connect), sys::kprobe_multi_attach_type})) return false;
+  probes.sites = std::move(sites);
+  return true;
 }
 
 // Each of these four gives false if the kernel has no such function.
@@ -262,13 +267,14 @@ Attachment Kprobe::attach(const Object& object) const {
     throw Error(ErrorKind::invalid_argument, "a return probe cannot be combined with an offset",
                 "leave the offset out: it fires wherever the function returns");
   }
-  const KprobeOptions options{detail::kprobe_event_type(), offset_, on_return_, request().cookie};
+  const KprobeOptions options{detail::kprobe_event_type(), offset_, on_return_};
   const std::string& first = functions_.front();
   auto probes = std::make_unique<ProbeAttachment>(
       object,
       detail::find_handler(object, request().handler, HandlerKind::probe,
                            KprobePlace{first}.hook()),
       request().target(), detail::Skips::on_kprobe);
+  probes->sites = detail::Sites{request()};
 
   for (const std::string& function : functions_) {
     const bool found =

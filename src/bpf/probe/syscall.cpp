@@ -31,13 +31,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> syscall_s
     {"uname", "newuname"},
 }};
 
-std::string syscall_source_name(const std::string& name) {
-  for (const auto& [manual, source] : syscall_source_names) {
-    if (name == manual) return std::string(source);
-  }
-  return name;
-}
-
 Error unknown_syscall(const std::string& name, const std::vector<std::string>& hooks,
                       std::string_view prefix) {
   std::vector<std::string> known;
@@ -66,6 +59,13 @@ bool wants_syscall_kprobe(const Object& object, const std::string& handler) {
 
 }  // namespace
 
+std::string detail::syscall_source_name(const std::string& name) {
+  for (const auto& [manual, source] : syscall_source_names) {
+    if (name == manual) return std::string(source);
+  }
+  return name;
+}
+
 TracepointFormat detail::syscall_format(const std::string& name, bool on_return) {
   const std::string prefix = on_return ? "sys_exit_" : "sys_enter_";
   try {
@@ -82,7 +82,14 @@ Attachment Syscall::attach(const Object& object) const {
     throw Error(ErrorKind::invalid_argument, quote(name_) + " is not a system call's name",
                 "give its plain name, as in 'openat'");
   }
-  const std::string source_name = syscall_source_name(name_);
+  const std::string source_name = detail::syscall_source_name(name_);
+  const auto attach_as_call = [&](auto& builder) {
+    Attachment attached = detail::with_request(builder, request()).attach(object);
+    detail::Sites& sites = perfhook::detail::Access::impl(attached)->sites;
+    sites = {};
+    sites.add(source_name);
+    return attached;
+  };
 
   if (wants_syscall_kprobe(object, request().handler)) {
     const std::string prefix =
@@ -90,7 +97,7 @@ Attachment Syscall::attach(const Object& object) const {
     Kprobe kprobe{prefix + source_name};
     if (on_return_) kprobe.on_return();
     try {
-      Attachment attached = detail::with_request(kprobe, request()).attach(object);
+      Attachment attached = attach_as_call(kprobe);
       perfhook::detail::Access::impl(attached)->remarks.push_back(
           detail::remark_on_32_bit_calls(request().target()));
       return attached;
@@ -105,7 +112,7 @@ Attachment Syscall::attach(const Object& object) const {
   const std::string prefix = on_return_ ? "sys_exit_" : "sys_enter_";
   Tracepoint tracepoint{"syscalls", prefix + source_name};
   try {
-    return detail::with_request(tracepoint, request()).attach(object);
+    return attach_as_call(tracepoint);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::not_found) throw;
     const sys::Tracefs tracefs;

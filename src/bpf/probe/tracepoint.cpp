@@ -62,6 +62,7 @@ Attachment Tracepoint::attach(const Object& object) const {
   auto probes = std::make_unique<ProbeAttachment>(
       object, handler, detail::target_on_tracepoint(name_, request().target()),
       detail::Skips::on_tracepoint);
+  probes->sites.add(category_ + ':' + name_);
   probes->add({[id, hook, handler, cookie = request().cookie](int program) {
     const sys::Fd event = detail::open_tracepoint_event(id);
     if (!event) throw detail::probe_failure(errno, hook);
@@ -87,6 +88,7 @@ Attachment RawTracepoint::attach(const Object& object) const {
   auto probes = std::make_unique<ProbeAttachment>(
       object, handler, detail::target_on_tracepoint(name_, request().target()),
       detail::Skips::counted);
+  probes->sites.add(name_);
   probes->add({[name = name_, hook, cookie = request().cookie.value_or(0)](int program) {
     sys::Fd link = sys::link_raw_tracepoint(program, name.c_str(), cookie);
     if (link) return detail::one_link(std::move(link));

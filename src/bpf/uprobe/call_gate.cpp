@@ -46,7 +46,7 @@ std::vector<GateRole> gate_roles(const BuiltIn<call_gate_bpf>& gate, const CallS
 class CallGate final : public Attachment::Impl {
  public:
   CallGate(const Object& attached, const CallHandlers& handlers, const ProbedCode& probed,
-           const CallSites& sites, Planting& planting)
+           const CallSites& places, Planting& planting)
       : Impl(attached),
         scope_(probed.file().processes->scope()),
         reports_missed_returns_(!handlers.on_call),
@@ -57,11 +57,11 @@ class CallGate final : public Attachment::Impl {
     const uint32_t attach_type = planting.attach_type();
     std::vector<GateRole> roles;
     try {
-      roles = load(handlers, sites, attach_type, true);
+      roles = load(handlers, places, attach_type, true);
     } catch (const Error& refusal) {
       // Tail calls from subprograms came to arm64 in Linux 6.0, before links with many uprobes.
       if (attach_type != 0 || refusal.kind() != ErrorKind::not_supported) throw;
-      roles = load(handlers, sites, attach_type, false);
+      roles = load(handlers, places, attach_type, false);
     }
     install(PERFHOOK_ON_CALL, handlers.on_call, attach_type);
     install(PERFHOOK_ON_TAIL_CALL, handlers.on_tail_call, attach_type);
@@ -69,7 +69,7 @@ class CallGate final : public Attachment::Impl {
     if (roles.front().probe == Planting::Probe::kernels_return) {
       install(PERFHOOK_AFTER_RETURN, handlers.after_return, attach_type);
     }
-    for (const GateRole& role : roles) connect(role, probed, sites, handlers.cookie, planting);
+    for (const GateRole& role : roles) connect(role, probed, places, planting);
     set_open(true);
   }
   CallGate(const CallGate&) = delete;
@@ -117,10 +117,10 @@ class CallGate final : public Attachment::Impl {
   static uint64_t read(const __u64& count) { return __atomic_load_n(&count, __ATOMIC_RELAXED); }
   void set_open(bool open) { __atomic_store_n(&globals().is_open, open ? 1 : 0, __ATOMIC_SEQ_CST); }
 
-  std::vector<GateRole> load(const CallHandlers& handlers, const CallSites& sites,
+  std::vector<GateRole> load(const CallHandlers& handlers, const CallSites& places,
                              uint32_t attach_type, bool calls_many) {
     const auto& gate = gate_.emplace("the gate for calls and returns");
-    std::vector<GateRole> roles = gate_roles(gate, sites, handlers, calls_many);
+    std::vector<GateRole> roles = gate_roles(gate, places, handlers, calls_many);
     bpf_program* program = nullptr;
     bpf_object__for_each_program(program, gate->obj) { bpf_program__set_autoload(program, false); }
     for (const GateRole& role : roles) {
@@ -154,13 +154,14 @@ class CallGate final : public Attachment::Impl {
 
   // Up to Linux 6.12, a return probe takes effect in any process that has a trap at its
   // instruction.
-  void connect(const GateRole& role, const ProbedCode& probed, const CallSites& sites,
-               std::optional<uint64_t> cookie, Planting& planting) {
+  void connect(const GateRole& role, const ProbedCode& probed, const CallSites& places,
+               Planting& planting) {
     std::vector<UserSite> harmless;
     std::vector<UserSite> harmful;
     for (const uint64_t address : role.addresses) {
-      const bool is_apart = planting.treats_risks_apart() && sites.stand_ins.contains(address);
-      (is_apart ? harmful : harmless).push_back({probed.offset_of(address), 0, cookie});
+      const bool is_apart = planting.treats_risks_apart() && places.stand_ins.contains(address);
+      (is_apart ? harmful : harmless)
+          .push_back({probed.offset_of(address), 0, places.cookie_at(address)});
     }
     const int program = bpf_program__fd(role.program);
     for (sys::Fd& link : planting.connect(program, harmless, role.probe)) {

@@ -17,7 +17,6 @@ struct CallHandlers {
   std::optional<Handler> at_return;
   /// Runs from the kernel's return probe, with the registers that the caller gets.
   Handler after_return;
-  std::optional<uint64_t> cookie;
 };
 
 /// The note on calls that returned during the run, but had begun before it.

@@ -76,6 +76,35 @@ CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::strin
         "These would need the kernel's return probe, which breaks them, and are left out: " +
         abridge(broken) + ".");
   }
+  if (file.sites->are_indexed() && obstacle.empty()) require_distinct_returns();
+}
+
+// A cookie belongs to a probed instruction, whichever function's call that instruction ends.
+void CallPlan::require_distinct_returns() const {
+  const auto refuse = [&](const std::string& reason) {
+    throw Error(
+        ErrorKind::not_supported,
+        concat("cannot tell which function of ", probed_->file().hook, " returns: ", reason),
+        "attach to that function by itself, or index the entries instead");
+  };
+  std::map<uint64_t, const std::string*> owners;
+  for (const auto& [place, exits, unseen_exit] : functions_) {
+    const std::string& name = place.name;
+    const auto is_another = [&](const Function& other) { return other.place.name != name; };
+    if (!unseen_exit.empty() && std::any_of(functions_.begin(), functions_.end(), is_another)) {
+      refuse(concat(quote(name), " may end in another of them, because ", unseen_exit));
+    }
+    for (const uint64_t address : exits.returns) {
+      const std::string& owner = *owners.try_emplace(address, &name).first->second;
+      if (owner != name) refuse(concat(quote(name), " shares a return with ", quote(owner)));
+    }
+  }
+}
+
+Planting::Needs CallPlan::needs() const {
+  Sites unused;
+  const CallSites all = sites_of(functions_, unused);
+  return {all.size(), !all.stand_ins.empty(), false, functions_.size()};
 }
 
 CallPlan::Function CallPlan::examine(const ChosenPlace& place, const std::string& obstacle) const {
@@ -138,7 +167,7 @@ CallShape CallPlan::shape() const {
   return {2 * stepped > functions_.size(), 2 * jumping > functions_.size()};
 }
 
-CallSites CallPlan::sites_of(const std::vector<Function>& functions) const {
+CallSites CallPlan::sites_of(const std::vector<Function>& functions, Sites& named) const {
   CallSites sites;
   for (const Function& function : functions) sites.entries.insert(function.place.address);
   for (const Function& function : functions) {
@@ -153,6 +182,11 @@ CallSites CallPlan::sites_of(const std::vector<Function>& functions) const {
   const bool has_landings = sites.entries.size() + sites.passes.size() > 1;
   for (const Function& function : functions) {
     const Exits& exits = function.exits;
+    const std::optional<uint64_t> cookie = named.add(function.place.name);
+    const auto end_at = [&](std::set<uint64_t>& role, uint64_t address) {
+      role.insert(address);
+      sites.cookies[address] = cookie;
+    };
     const auto watch = [&](std::set<uint64_t>& role, const Exits::Jump& jump) {
       if (jump.to == 0 ? !has_landings
                        : !sites.entries.contains(jump.to) && !sites.passes.contains(jump.to)) {
@@ -165,15 +199,15 @@ CallSites CallPlan::sites_of(const std::vector<Function>& functions) const {
       }
     };
     if (!exits.obstacle.empty()) {
-      sites.stand_ins.insert(function.place.address);
+      end_at(sites.stand_ins, function.place.address);
       watch(sites.tail_calls, {function.place.address});
       continue;
     }
-    sites.returns.insert(exits.returns.begin(), exits.returns.end());
+    for (const uint64_t address : exits.returns) end_at(sites.returns, address);
     for (const Exits::Jump& jump : exits.loops) watch(sites.loops, jump);
     for (const Exits::Jump& jump : exits.tail_calls) {
       watch(sites.tail_calls, jump);
-      if (jump.to == 0) sites.stand_ins.insert(jump.from);
+      if (jump.to == 0) end_at(sites.stand_ins, jump.from);
     }
   }
   return sites;
@@ -190,7 +224,7 @@ CallSites CallPlan::sites_for(Planting& planting) const {
     unseen.push_back(function.place.name);
     if (reason == nullptr) reason = &function.unseen_exit;
   }
-  if (reason == nullptr) return sites_of(kept);
+  if (reason == nullptr) return sites_of(kept, planting.named_sites());
 
   if (allows_stand_ins) {
     planting.note(concat("Warning: the kernel's return probe stands in for ", abridge(unseen),
@@ -208,7 +242,7 @@ CallSites CallPlan::sites_for(Planting& planting) const {
                        *reason, ", and that cannot be kept from harming other processes"),
                 "run as root and aim at a process that is running, or add --force");
   }
-  return sites_of(kept);
+  return sites_of(kept, planting.named_sites());
 }
 
 }  // namespace perfhook::bpf::detail

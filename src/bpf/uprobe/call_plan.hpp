@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -14,7 +16,12 @@ struct CallSites {
   std::set<uint64_t> entries, passes, loops, tail_calls, stays, returns;
   /// Where the kernel's return probe replaces the return address, for want of a known exit.
   std::set<uint64_t> stand_ins;
+  /// The cookies of the returns and stand-ins.
+  std::map<uint64_t, std::optional<uint64_t>> cookies;
 
+  [[nodiscard]] std::optional<uint64_t> cookie_at(uint64_t address) const {
+    return cookies.contains(address) ? cookies.at(address) : std::nullopt;
+  }
   [[nodiscard]] size_t size() const noexcept {
     return entries.size() + passes.size() + loops.size() + tail_calls.size() + stays.size() +
            returns.size() + stand_ins.size();
@@ -40,8 +47,8 @@ class CallPlan {
   [[nodiscard]] bool is_self_contained() const;
   /// That of most of the functions.
   [[nodiscard]] CallShape shape() const;
-  /// With every function in.
-  [[nodiscard]] CallSites all_sites() const { return sites_of(functions_); }
+  /// What it takes to probe every function.
+  [[nodiscard]] Planting::Needs needs() const;
   /// Leaves out, or throws for, the functions whose stand-ins would reach beyond the target. Tells
   /// `planting` what the user must know.
   [[nodiscard]] CallSites sites_for(Planting& planting) const;
@@ -56,7 +63,8 @@ class CallPlan {
 
   [[nodiscard]] Function examine(const ChosenPlace& place, const std::string& obstacle) const;
   [[nodiscard]] std::string hazard_of(const Function& function) const;
-  [[nodiscard]] CallSites sites_of(const std::vector<Function>& functions) const;
+  [[nodiscard]] CallSites sites_of(const std::vector<Function>& functions, Sites& named) const;
+  void require_distinct_returns() const;
 
   ProbedCode* probed_;
   bool is_pattern_;

@@ -51,10 +51,15 @@ std::shared_ptr<sys::UprobeDefinitions> open_uprobe_definitions() {
 
 /// The ways that may work for one file, and why the traps cannot be kept to the target.
 struct WayChoice {
-  WayChoice(const UserFile& file, const Planting::Needs& needs, sys::UprobeDefinitions* defined) {
-    const auto is_small = [&](size_t most) {
-      return needs.sites <= most || (defined != nullptr && defined->can_group());
-    };
+  WayChoice(const UserFile& file, const Planting::Needs& needs, sys::UprobeDefinitions* defined)
+      : can_group(defined != nullptr && defined->can_group()) {
+    // A definition has one cookie for all its places, so each index takes a definition.
+    if (file.sites->are_indexed() && needs.functions > few_single_uprobes) {
+      can_group = false;
+      obstacle = concat("probes that are kept to the target can tell only ", few_single_uprobes,
+                        " sites apart");
+    }
+    const auto is_small = [&](size_t most) { return needs.sites <= most || can_group; };
     const TargetProcesses& processes = *file.processes;
     const Target::Kind kind = processes.tasks().kind();
     if (kind == Target::Kind::system) {
@@ -95,6 +100,7 @@ struct WayChoice {
     return nullptr;
   }
 
+  bool can_group;
   std::vector<Way> ways;
   std::string obstacle =
       "keeping so many probes to the target takes write access to tracefs and /dev/shm";
@@ -107,7 +113,7 @@ std::unique_ptr<Planting> Planting::make(const UserFile& file, const Needs& need
   const auto definitions = open_uprobe_definitions();
   WayChoice choice{file, needs, definitions.get()};
   for (auto way = choice.ways.begin();; ++way) {
-    auto planting = std::make_unique<Planting>(file, *way, definitions);
+    auto planting = std::make_unique<Planting>(file, *way, definitions, choice.can_group);
     try {
       attach(*planting);
     } catch (const Error& refusal) {
@@ -130,8 +136,13 @@ std::unique_ptr<Planting> Planting::make(const UserFile& file, const Needs& need
   }
 }
 
-Planting::Planting(UserFile file, Way way, std::shared_ptr<sys::UprobeDefinitions> definitions)
-    : file_(std::move(file)), way_(way), definitions_(std::move(definitions)) {}
+Planting::Planting(UserFile file, Way way, std::shared_ptr<sys::UprobeDefinitions> definitions,
+                   bool can_group)
+    : file_(std::move(file)),
+      way_(way),
+      can_group_(can_group),
+      named_sites_(*file_.sites),
+      definitions_(std::move(definitions)) {}
 
 Planting::~Planting() {
   while (!parts_.empty()) parts_.pop_back();
@@ -144,10 +155,6 @@ uint32_t Planting::attach_type() const noexcept {
 bool Planting::spares_others() const noexcept {
   return way_ == Way::in_target || way_ == Way::partly_in_target ||
          file_.processes->tasks().kind() == Target::Kind::system;
-}
-
-bool Planting::groups(size_t sites) const {
-  return sites > 1 && definitions_ && definitions_->can_group();
 }
 
 Links Planting::connect(int program, std::span<const UserSite> sites, Probe probe, Risk risk) {
@@ -165,7 +172,7 @@ Links Planting::connect(int program, std::span<const UserSite> sites, Probe prob
                "descendants.");
   }
   const bool is_thread = tasks.kind() == Target::Kind::thread;
-  if ((in_target && !is_thread) || (sites.size() > 4 && groups(sites.size()))) {
+  if ((in_target && !is_thread) || (sites.size() > 4 && can_group_)) {
     return link_defined(program, sites, probe, in_target);
   }
   return link_each(program, sites, probe, in_target ? tasks.id() : -1);
@@ -217,9 +224,8 @@ Links Planting::link_defined(int program, std::span<const UserSite> sites, Probe
                              bool in_target) {
   std::map<std::pair<std::optional<uint64_t>, uint64_t>, std::vector<sys::UprobeDefinitions::Place>>
       by_cookie;
-  const bool is_grouped = groups(sites.size());
   for (const UserSite& site : sites) {
-    by_cookie[{site.cookie, is_grouped ? 0 : site.offset}].push_back({site.offset, site.semaphore});
+    by_cookie[{site.cookie, can_group_ ? 0 : site.offset}].push_back({site.offset, site.semaphore});
   }
   if (definitions_->disturbs_ftrace()) {
     note("ftrace is in use, and the kernel will clear its buffers when these probes are removed.");

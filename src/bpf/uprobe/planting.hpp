@@ -31,6 +31,8 @@ struct UserFile {
   const TargetProcesses* processes = nullptr;
   /// Whether the target has run since the attach.
   bool is_late = false;
+  /// Those that the attachment has so far.
+  const Sites* sites = nullptr;
 };
 
 /// The probes in one file, all put there in one way. It outlives the attachments that use it.
@@ -51,12 +53,15 @@ class Planting {
     bool may_harm_others = false;
     /// For a program that cannot be given to one link with many probes.
     bool single_links = false;
+    /// How many functions the sites belong to.
+    size_t functions = 1;
   };
 
   /// Calls `attach` with each way that may work, the gentlest first, until it does not throw.
   static std::unique_ptr<Planting> make(const UserFile& file, const Needs& needs,
                                         const std::function<void(Planting&)>& attach);
-  Planting(UserFile file, Way way, std::shared_ptr<sys::UprobeDefinitions> definitions);
+  Planting(UserFile file, Way way, std::shared_ptr<sys::UprobeDefinitions> definitions,
+           bool can_group);
   Planting(const Planting&) = delete;
   Planting& operator=(const Planting&) = delete;
   ~Planting();
@@ -71,6 +76,9 @@ class Planting {
   /// The same, for a ProbeAttachment.
   [[nodiscard]] Wiring wiring(std::vector<UserSite> sites, Probe probe, Risk risk = Risk::none);
 
+  /// The attachment's sites, to which those of these probes are added. They count only once this
+  /// way has worked.
+  [[nodiscard]] Sites& named_sites() noexcept { return named_sites_; }
   /// Takes over an attachment that uses these probes. The last is detached first.
   void adopt(Attachment part) { parts_.push_back(std::move(part)); }
   [[nodiscard]] std::span<Attachment> parts() noexcept { return parts_; }
@@ -86,10 +94,12 @@ class Planting {
   Links link_all(int program, std::span<const UserSite> sites, Probe probe) const;
   Links link_each(int program, std::span<const UserSite> sites, Probe probe, int tid) const;
   Links link_defined(int program, std::span<const UserSite> sites, Probe probe, bool in_target);
-  [[nodiscard]] bool groups(size_t sites) const;
 
   UserFile file_;
   Way way_;
+  /// Whether one definition in tracefs stands for many places.
+  bool can_group_;
+  Sites named_sites_;
   std::vector<std::string> notes_;
   bool has_unknown_loss_ = false;
   // Each of these is released before the one above it.

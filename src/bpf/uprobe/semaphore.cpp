@@ -46,13 +46,13 @@ std::string unraised_note(const std::string& hook) {
 
 class SemaphoreRaiser final : public Attachment::Impl {
  public:
-  SemaphoreRaiser(const Object& attached, const UserFile& file, uint64_t semaphore, uint16_t sites,
+  SemaphoreRaiser(const Object& attached, const UserFile& file, uint64_t semaphore, uint16_t places,
                   Planting& planting)
       : Impl(attached), hook_(file.hook) {
     const uint64_t code = first_code_of(symbols::detail::image_of(*file.elf));
     const UserSite site{static_cast<uint64_t>(file.elf->offset_of(symbols::Address{code}))};
     program_->rodata->distance = semaphore - code;
-    program_->rodata->sites = sites;
+    program_->rodata->sites = places;
     bpf_program* const raise = program_->progs.raise_semaphore;
     bpf_program__set_expected_attach_type(raise,
                                           static_cast<bpf_attach_type>(planting.attach_type()));

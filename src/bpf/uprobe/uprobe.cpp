@@ -60,52 +60,41 @@ void attach_directly(const Object& object, const Handler& handler, const ProbedC
   add_notes(probed, planting);
 }
 
-template <class Addresses>
-std::vector<UserSite> sites_at(const ProbedCode& probed, const Addresses& addresses,
-                               std::optional<uint64_t> cookie) {
-  std::vector<UserSite> sites;
-  sites.reserve(addresses.size());
-  for (const uint64_t address : addresses) sites.push_back({probed.offset_of(address), 0, cookie});
-  return sites;
-}
-
 std::unique_ptr<Planting> probe_instructions(const Object& object, const Handler& handler,
-                                             const UserFile& file, const UserPlace& wanted,
-                                             std::optional<uint64_t> cookie) {
+                                             const UserFile& file, const UserPlace& wanted) {
   ProbedCode probed{file};
-  std::vector<uint64_t> addresses;
-  for (const ChosenPlace& place : choose_places(probed, wanted, Moment::instruction)) {
-    addresses.push_back(place.address);
-  }
+  const std::vector<ChosenPlace> places = choose_places(probed, wanted, Moment::instruction);
   if (probed.code().instruction_set() == symbols::detail::InstructionSet::x86_32) {
     probed.notes.push_back(quote(file.elf->path()) +
                            " is 32-bit code, whose arguments are on the stack, not in registers.");
   }
-  return Planting::make(file, {addresses.size()}, [&](Planting& planting) {
+  const Planting::Needs needs{.sites = places.size(), .functions = places.size()};
+  return Planting::make(file, needs, [&](Planting& planting) {
+    std::vector<UserSite> sites;
+    sites.reserve(places.size());
+    for (const auto& [address, name] : places) {
+      sites.push_back({probed.offset_of(address), 0, planting.named_sites().add(name)});
+    }
     attach_directly(object, handler, probed, planting,
-                    planting.wiring(sites_at(probed, addresses, cookie), Probe::instruction),
-                    Skips::counted);
+                    planting.wiring(std::move(sites), Probe::instruction), Skips::counted);
   });
 }
 
 std::unique_ptr<Planting> probe_calls(const Object& object, const CallHandlers& handlers,
                                       ProbedCode& probed, const CallPlan& plan) {
-  const CallSites all = plan.all_sites();
-  return Planting::make(
-      probed.file(), {all.size(), !all.stand_ins.empty()}, [&](Planting& planting) {
-        planting.adopt(
-            attach_call_gate(object, handlers, probed, plan.sites_for(planting), planting));
-        // The kernel drops return probes that nest more than 64 deep in a thread, and keeps no
-        // count.
-        if (!all.stand_ins.empty() && !handlers.on_call) planting.admit_unknown_loss();
-        add_notes(probed, planting);
-      });
+  const Planting::Needs needs = plan.needs();
+  return Planting::make(probed.file(), needs, [&](Planting& planting) {
+    planting.adopt(attach_call_gate(object, handlers, probed, plan.sites_for(planting), planting));
+    // The kernel drops return probes that nest more than 64 deep in a thread, and keeps no
+    // count.
+    if (needs.may_harm_others && !handlers.on_call) planting.admit_unknown_loss();
+    add_notes(probed, planting);
+  });
 }
 
 // Without the gate, a return instruction will do only if it ends no other function's calls.
 std::unique_ptr<Planting> probe_returns_ungated(const Object& object, const Handler& handler,
-                                                ProbedCode& probed, const UserPlace& wanted,
-                                                std::optional<uint64_t> cookie) {
+                                                ProbedCode& probed, const UserPlace& wanted) {
   const bool asks_for_function = calls_helper(handler, {BPF_FUNC_get_func_ip});
   std::optional<CallPlan> plan;
   if (!asks_for_function) plan.emplace(probed, wanted);
@@ -114,39 +103,40 @@ std::unique_ptr<Planting> probe_returns_ungated(const Object& object, const Hand
                  asks_for_function ? "the handler calls bpf_get_func_ip()"
                                    : "a sleepable handler cannot follow tail calls");
   }
-  const CallSites all = plan->all_sites();
-  return Planting::make(
-      probed.file(), {all.size(), !all.stand_ins.empty()}, [&](Planting& planting) {
-        const CallSites sites = plan->sites_for(planting);
-        const bool stands_in = !sites.stand_ins.empty();
-        attach_directly(
-            object, handler, probed, planting,
-            planting.wiring(sites_at(probed, stands_in ? sites.stand_ins : sites.returns, cookie),
-                            Probe::kernels_return,
-                            stands_in ? Planting::Risk::harms_others : Planting::Risk::none),
-            stands_in ? Skips::hidden : Skips::counted);
-      });
+  return Planting::make(probed.file(), plan->needs(), [&](Planting& planting) {
+    const CallSites sites = plan->sites_for(planting);
+    const bool stands_in = !sites.stand_ins.empty();
+    std::vector<UserSite> ends;
+    for (const uint64_t address : stands_in ? sites.stand_ins : sites.returns) {
+      ends.push_back({probed.offset_of(address), 0, sites.cookie_at(address)});
+    }
+    attach_directly(
+        object, handler, probed, planting,
+        planting.wiring(std::move(ends), Probe::kernels_return,
+                        stands_in ? Planting::Risk::harms_others : Planting::Risk::none),
+        stands_in ? Skips::hidden : Skips::counted);
+  });
 }
 
 std::unique_ptr<Planting> probe_returns(const Object& object, const Handler& handler,
-                                        const UserFile& file, const UserPlace& wanted,
-                                        std::optional<uint64_t> cookie) {
+                                        const UserFile& file, const UserPlace& wanted) {
   ProbedCode probed{file};
   if (Gate::obstacle(handler) || calls_helper(handler, {BPF_FUNC_get_func_ip})) {
-    return probe_returns_ungated(object, handler, probed, wanted, cookie);
+    return probe_returns_ungated(object, handler, probed, wanted);
   }
-  CallHandlers handlers{.after_return = handler, .cookie = cookie};
+  CallHandlers handlers{.after_return = handler};
   if (!may_look_at_caller(handler)) handlers.at_return = handler;
   return probe_calls(object, handlers, probed, CallPlan{probed, wanted});
 }
 
-UserRequest request_for(const UserPlace& wanted, const Target& target, bool on_return) {
+UserRequest request_for(const UserPlace& wanted, const Target& target, Sites sites,
+                        bool on_return) {
   if (wanted.offset != 0 && (on_return || !std::holds_alternative<std::string>(wanted.place))) {
     throw Error(ErrorKind::invalid_argument,
                 "an offset cannot be combined with a return probe or an address",
                 "leave the offset out");
   }
-  return {wanted.file, wanted.to_string(), target, wanted.is_tied_to_build()};
+  return {wanted.file, wanted.to_string(), target, std::move(sites), wanted.is_tied_to_build()};
 }
 
 }  // namespace
@@ -155,7 +145,7 @@ Attachment attach_to_calls(const Object& object, const CallHandlers& handlers,
                            const UserPlace& wanted, const Target& target,
                            std::function<void(CallShape)> prepare) {
   return attach_to_user_files(
-      object, request_for(wanted, target, true),
+      object, request_for(wanted, target, {}, true),
       [=, first = std::move(prepare)](const Object& held, const UserFile& file) mutable {
         ProbedCode probed{file};
         const CallPlan plan{probed, wanted};
@@ -169,12 +159,12 @@ Attachment attach_to_calls(const Object& object, const CallHandlers& handlers,
 Attachment Uprobe::attach(const Object& object) const {
   const detail::UserPlace wanted{file_, place_, offset_, force_};
   return detail::attach_to_user_files(
-      object, detail::request_for(wanted, request().target(), on_return_),
-      [wanted, name = request().handler, cookie = request().cookie, on_return = on_return_](
-          const Object& held, const detail::UserFile& file) {
+      object, detail::request_for(wanted, request().target(), detail::Sites{request()}, on_return_),
+      [wanted, name = request().handler, on_return = on_return_](const Object& held,
+                                                                 const detail::UserFile& file) {
         const auto handler = detail::find_handler(held, name, HandlerKind::probe, file.hook);
-        return on_return ? detail::probe_returns(held, handler, file, wanted, cookie)
-                         : detail::probe_instructions(held, handler, file, wanted, cookie);
+        return on_return ? detail::probe_returns(held, handler, file, wanted)
+                         : detail::probe_instructions(held, handler, file, wanted);
       });
 }
 

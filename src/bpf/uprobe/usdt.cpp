@@ -50,7 +50,7 @@ void add_usdt_sites_by_layout(ProbeAttachment& probes, std::span<const UserSite>
 
 std::unique_ptr<Planting> probe_usdt(const Object& object, const UserFile& file,
                                      std::span<const symbols::UsdtSite> found,
-                                     const Handler& handler, std::optional<uint64_t> cookie) {
+                                     const Handler& handler) {
   const bool reads_arguments =
       bpf_object__find_map_by_name(object.native(), usdt_layout_table) != nullptr;
   const bool by_layout = reads_arguments && !has_cookies();
@@ -59,7 +59,7 @@ std::unique_ptr<Planting> probe_usdt(const Object& object, const UserFile& file,
     for (const symbols::UsdtSite& site : found) {
       sites.push_back({static_cast<uint64_t>(site.offset()),
                        static_cast<uint64_t>(site.semaphore().value_or(symbols::FileOffset{})),
-                       cookie});
+                       planting.named_sites().add(site.provider() + ':' + site.name())});
     }
     auto probes =
         std::make_unique<ProbeAttachment>(object, handler, file.processes->scope(), Skips::counted);
@@ -79,12 +79,12 @@ std::unique_ptr<Planting> probe_usdt(const Object& object, const UserFile& file,
 
 Attachment Usdt::attach(const Object& object) const {
   return detail::attach_to_user_files(
-      object, {file_, provider_ + ':' + name_, request().target()},
+      object, {file_, provider_ + ':' + name_, request().target(), detail::Sites{request()}},
       [self = *this](const Object& held, const detail::UserFile& file) {
         const auto handler =
             detail::find_handler(held, self.request().handler, HandlerKind::probe, file.hook);
         return detail::probe_usdt(held, file, file.elf->resolve_usdt(self.provider_, self.name_),
-                                  handler, self.request().cookie);
+                                  handler);
       });
 }
 

@@ -28,13 +28,16 @@ Instant instant_now() { return std::chrono::steady_clock::now().time_since_epoch
 /// Keeps the probes in the chosen files, and chooses more as the target maps them.
 class FileFollower {
  public:
-  FileFollower(const Object& object, UserRequest request, FilePlanter plant, ElfFile first)
+  FileFollower(const Object& object, Sites& sites, UserRequest request, FilePlanter plant,
+               ElfFile first)
       : object_(&object),
+        sites_(&sites),
         request_(std::move(request)),
         plant_(std::move(plant)),
         build_id_(first.build_id()),
         processes_(request_.target),
         chosen_(request_.file, std::move(first), processes_) {
+    sites = request_.sites;
     const Target& tasks = processes_.tasks();
     if (tasks.id() != 0 && !tasks.starts_at_exec() && !processes_.are_visible()) {
       chosen_.note(
@@ -179,9 +182,10 @@ class FileFollower {
       throw Error(ErrorKind::not_supported, "an address or offset holds only for one build",
                   "name the function instead");
     }
-    file.probes = plant_(
-        *object_,
-        {file.elf, concat(quote(request_.place), " in ", quote(elf.path())), &processes_, is_late});
+    file.probes =
+        plant_(*object_, {file.elf, concat(quote(request_.place), " in ", quote(elf.path())),
+                          &processes_, is_late, sites_});
+    *sites_ = std::move(file.probes->named_sites());
     symbols::detail::release_root(elf);
     const bool runs_already = processes_.tasks().id() != 0 && !processes_.tasks().starts_at_exec();
     if (const auto warning = runs_already ? std::nullopt : warn_of_moving_code(elf))
@@ -291,6 +295,7 @@ class FileFollower {
   }
 
   const Object* object_;
+  Sites* sites_;
   UserRequest request_;
   FilePlanter plant_;
   std::string build_id_;
@@ -307,7 +312,7 @@ class UserAttachment final : public Attachment::Impl {
  public:
   UserAttachment(const Object& attached, const UserRequest& request, FilePlanter plant)
       : Impl(attached),
-        files_(std::make_unique<FileFollower>(object, request, std::move(plant),
+        files_(std::make_unique<FileFollower>(object, sites, request, std::move(plant),
                                               open_user_file(request.file, request.target))) {}
 
   void set_enabled(bool enabled) override {

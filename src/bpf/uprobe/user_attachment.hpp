@@ -17,6 +17,8 @@ struct UserRequest {
   /// For messages.
   std::string place;
   Target target;
+  /// None yet, but with the choice of cookie.
+  Sites sites;
   /// Whether the place means nothing in another build of the file.
   bool is_tied_to_build = false;
 };

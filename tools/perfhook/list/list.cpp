@@ -9,35 +9,13 @@
 namespace perfhook::cli {
 namespace {
 
-/// The parts of a hook, left to right. One that is left out matches everything.
-class HookParts {
- public:
-  explicit HookParts(std::string_view text) : rest_(text) {}
-
-  std::string next() {
-    const std::string_view part = rest_.substr(0, rest_.find(':'));
-    rest_.remove_prefix(std::min(part.size() + 1, rest_.size()));
-    return std::string(part.empty() ? "*" : part);
-  }
-  /// Colons included, as in a C++ name.
-  [[nodiscard]] std::string rest() const { return std::string(rest_.empty() ? "*" : rest_); }
-
-  std::string path() {
-    if (!rest_.empty() && rest_.front() != ':') return next();
-    throw Error(ErrorKind::invalid_argument, "the pattern names no program or library",
-                "write it as in 'uprobe:/bin/bash:read*' or 'usdt:libc'");
-  }
-
- private:
-  std::string_view rest_;
-};
-
 // A pattern that names no kind of hook still finds events where tracefs is out of reach.
 void list_by_word(Listing& listing, const std::string& word) {
-  const std::string pattern = is_pattern(word) ? word : "*" + word + "*";
+  const std::string pattern =
+      word.find_first_of("*?[") != std::string::npos ? word : "*" + word + "*";
   list_matching_events(listing, pattern, true);
   try {
-    list_tracepoints(listing, "*", pattern);
+    list_hooks(listing, bpf::Hook::parse_pattern("tracepoint:*:" + pattern).value());
   } catch (const Error& error) {
     listing.notes.push_back(error.what() + ("; " + error.hint()));
   }
@@ -45,27 +23,8 @@ void list_by_word(Listing& listing, const std::string& word) {
 
 void list_by_pattern(Listing& listing, const std::string& pattern) {
   if (pattern.find(':') == std::string::npos) return list_by_word(listing, pattern);
-  HookParts parts{pattern};
-  const std::string kind = parts.next();
-  if (kind == "kprobe" || kind == "kretprobe") {
-    list_kernel_functions(listing, kind, parts.rest());
-  } else if (kind == "uprobe" || kind == "uretprobe") {
-    const std::string path = parts.path();
-    list_functions(listing, kind, path, parts.rest());
-  } else if (kind == "usdt") {
-    const std::string path = parts.path();
-    const std::string provider = parts.next();
-    list_usdt_probes(listing, path, provider, parts.rest());
-  } else if (kind == "syscall") {
-    list_syscalls(listing, parts.rest());
-  } else if (kind == "rawtracepoint") {
-    list_raw_tracepoints(listing, parts.rest());
-  } else if (parts.rest().starts_with(':')) {
-    list_matching_events(listing, pattern, true);  // A vendor's PMU::EVENT.
-  } else {
-    const std::string category = kind == "tracepoint" ? parts.next() : kind;
-    list_tracepoints(listing, category, parts.rest());
-  }
+  if (const auto hook = bpf::Hook::parse_pattern(pattern)) return list_hooks(listing, *hook);
+  list_matching_events(listing, pattern, true);  // A vendor's PMU::EVENT.
 }
 
 std::string nothing_matches(const std::string& pattern) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <perfhook/bpf/builder.hpp>
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace perfhook::bpf::detail {
+
+/// The sites of an attachment, numbered as they are added, and the cookie that each gives the
+/// handler.
+class Sites {
+ public:
+  Sites() = default;
+  explicit Sites(const AttachRequest& request)
+      : cookie_(request.cookie), are_indexed_(request.indexes_sites) {}
+
+  /// Gives the cookie for a place of this name. A name that is known keeps its index.
+  std::optional<uint64_t> add(const std::string& name) {
+    const auto [entry, is_new] = indexes_.try_emplace(name, names_.size());
+    if (is_new) names_.push_back(name);
+    return are_indexed_ ? std::optional{entry->second} : cookie_;
+  }
+  [[nodiscard]] bool are_indexed() const noexcept { return are_indexed_; }
+  [[nodiscard]] const std::vector<std::string>& names() const noexcept { return names_; }
+
+ private:
+  std::optional<uint64_t> cookie_;
+  bool are_indexed_ = false;
+  std::vector<std::string> names_;
+  std::unordered_map<std::string, uint64_t> indexes_;
+};
+
+}  // namespace perfhook::bpf::detail

@@ -131,8 +131,11 @@ void hide_context_switches() {
 
 TEST(AttributionLive, ASliceWithAnUnreportedSwitchIsLostAndNotGivenToAnother) {
   const Pinned pinned{0};
-  Process app{workload("say ready wait getppid 7 name after say done wait")};
+  Process app{workload("say ready wait getppid 3 name alone getppid 7 name after say done wait")};
   app.read_line();
+  // Where this is allowed, nothing else can take the CPU between the two names.
+  const sched_param lowest{.sched_priority = 1};
+  sched_setscheduler(app.pid(), SCHED_FIFO, &lowest);
   Attribution calls{{{getppid_calls()}},
                     {.target = Target::process(app.pid()), .by = {TaskField::comm}}};
   hide_context_switches();
@@ -140,7 +143,10 @@ TEST(AttributionLive, ASliceWithAnUnreportedSwitchIsLostAndNotGivenToAnother) {
   call_getppid(500);
   app.resume();
   app.read_line();
-  EXPECT_LE(credits(calls.drain(), "comm")["workload"], 7U);
+  auto credited = credits(calls.drain(), "comm");
+  // The first three share a slice with the test's 500, unless the kernel also reports arrivals.
+  EXPECT_TRUE(credited["workload"] == 0 || credited["workload"] == 3) << credited["workload"];
+  EXPECT_EQ(credited["alone"], 7U);
   EXPECT_GE(calls.loss().handler_skipped(), 1U);
 }
 

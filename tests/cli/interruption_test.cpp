@@ -96,9 +96,9 @@ TEST(Interruption, WhileTheCommandIsHeldEndsItUnrun) {
 // Wherever in the start-up a signal lands, the outcome must be the same.
 TEST(Interruption, AtAnyMomentOfTheStartLeavesNoCommandBehind) {
   for_each_interruption([](const Arguments& command, int signal) {
-    const int latest = runs_in_full() ? 300'000 : 10'000;
-    for (int microseconds = latest; microseconds >= (runs_in_full() ? 500 : latest);
-         microseconds = microseconds * 2 / 3) {
+    // The short run tries 100, 20, 4 and 0.8 ms.
+    for (int microseconds = runs_in_full() ? 300'000 : 100'000; microseconds >= 500;
+         microseconds = runs_in_full() ? microseconds * 2 / 3 : microseconds / 5) {
       Process perfhook{command + Arguments{"--"} +
                        workload(signal == SIGKILL ? "wait" : "sleep 999000")};
       usleep(microseconds);

@@ -8,8 +8,16 @@
 namespace perfhook::test {
 namespace {
 
-// What a workload faults in by itself, at most, between two of its steps.
-constexpr double stray_faults = 60;
+// Does `steps` under a name of their own, once the code that they need has been faulted in.
+std::string under_name(const std::string& name, const std::string& steps) {
+  return " name before touch 1 name " + name + " " + steps + " name after ";
+}
+
+// None may be missing. A few more can come if the kernel moves one of the program's pages.
+void expect_faults(const Value& counted, uint64_t touched) {
+  EXPECT_GE(counted.as_unsigned(), touched);
+  EXPECT_LE(counted.as_unsigned(), touched + 3);
+}
 
 Arguments run_overflows(const std::string& attach, const Arguments& more = {}) {
   return tool({"run", asset("run_overflows.bpf.o"), "--attach", attach}) + more;
@@ -46,10 +54,11 @@ TEST(RunLive, RunsAHandlerOnceInAMillionCycles) {
 
 TEST(RunLive, CountsTheFaultsOfACommandItsThreadsAndItsOrphans) {
   const Value report = report_of(
-      run(run_on_faults("on_overflow", as_json_of("thread [ name worker touch 500 ] join "
-                                                  "orphan [ sleep 50 name late touch 700 ]"))));
-  EXPECT_NEAR(value_for_name(report, "worker").as_double(), 500, stray_faults);
-  EXPECT_NEAR(value_for_name(report, "late").as_double(), 700, stray_faults);
+      run(run_on_faults("on_overflow", as_json_of("thread [" + under_name("worker", "touch 500") +
+                                                  "] join orphan [ sleep 50" +
+                                                  under_name("late", "touch 700") + "]"))));
+  expect_faults(value_for_name(report, "worker"), 500);
+  expect_faults(value_for_name(report, "late"), 700);
   EXPECT_EQ(report.at("command"), "run");
 }
 
@@ -84,20 +93,20 @@ TEST(Run, PrintsTheChosenMapsAsTextAndCsv) {
 }
 
 TEST(Run, RepairsANameThatTheKernelCutMidCharacter) {
-  const Value report =
-      report_of(run(run_on_faults("on_overflow", as_json_of("name \x1b\"ééééééé touch 100"))));
-  EXPECT_NEAR(value_for_name(report, "\x1b\"éééééé�").as_double(), 100, stray_faults);
+  const Value report = report_of(
+      run(run_on_faults("on_overflow", as_json_of(under_name("\x1b\"ééééééé", "touch 100")))));
+  expect_faults(value_for_name(report, "\x1b\"éééééé�"), 100);
 }
 
 TEST(Run, KeepsCpusApartOnRequestAndNarrowsToThem) {
   REQUIRE_FEATURE("two-cpus");
-  const Arguments work = as_json_of("pin 0 name both touch 300 pin 1 touch 900");
+  const Arguments work = as_json_of("pin 0" + under_name("both", "touch 300 pin 1 touch 900"));
   const Value apart = value_for_name(
       report_of(run(run_on_faults("on_overflow", Arguments{"--per-cpu"} + work))), "both");
-  EXPECT_NEAR(apart.at("0").as_double(), 300, stray_faults);
-  EXPECT_NEAR(apart.at("1").as_double(), 900, stray_faults);
+  expect_faults(apart.at("0"), 300);
+  expect_faults(apart.at("1"), 900);
   const Value narrowed = report_of(run(run_on_faults("on_overflow", Arguments{"-C", "1"} + work)));
-  EXPECT_NEAR(value_for_name(narrowed, "both").as_double(), 900, stray_faults);
+  expect_faults(value_for_name(narrowed, "both"), 900);
 }
 
 TEST(Run, SaysWhenNoMapShownHasCpusToKeepApart) {

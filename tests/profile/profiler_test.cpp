@@ -30,19 +30,20 @@ std::string repeated(std::string_view text, size_t times) {
   return result;
 }
 
-void expect_known_split(const Profile& profile) {
+void expect_known_split(const Profile& profile, double points) {
   const auto share = [&](std::string_view function) {
     return 100.0 * static_cast<double>(total_in(profile, function).weight) /
            static_cast<double>(total_in(profile, "main;split;").weight);
   };
-  EXPECT_NEAR(share("main;split;half_of_the_work;"), 50, 3);
-  EXPECT_NEAR(share("main;split;three_tenths;"), 30, 3);
-  EXPECT_NEAR(share("main;split;two_tenths;"), 20, 3);
+  EXPECT_NEAR(share("main;split;half_of_the_work;"), 50, points);
+  EXPECT_NEAR(share("main;split;three_tenths;"), 30, points);
+  EXPECT_NEAR(share("main;split;two_tenths;"), 20, points);
 }
 
 TEST(Profiler, ShowsAKnownSplitOfTime) {
-  expect_known_split(profile_of(call_paths({"split", "100000000"}),
-                                {.event = events::cpu_clock(), .rate = Rate::frequency(4999)}));
+  expect_known_split(profile_of(call_paths({"split", "300000000"}),
+                                {.event = events::cpu_clock(), .rate = Rate::frequency(4999)}),
+                     2);
 }
 
 TEST(ProfilerLive, ShowsAKnownSplitOfCycles) {
@@ -52,7 +53,7 @@ TEST(ProfilerLive, ShowsAKnownSplitOfCycles) {
   const Profile profile =
       profile_of(call_paths({"split", "30000000"}), {.rate = Rate::frequency(3999)});
   EXPECT_EQ(profile.event, "cycles");
-  expect_known_split(profile);
+  expect_known_split(profile, 3);
 }
 
 // The emulator interrupts up to a million cycles late, and the kernel drops the periods between.
@@ -86,6 +87,26 @@ TEST(Profiler, TenThousandPathsAppearOnceEach) {
   EXPECT_EQ(total_in(profile, "fault_one_page;").samples, 10'000U);
   EXPECT_EQ(profile.loss.stack_lost(), 0U);
   EXPECT_EQ(profile.loss.map_full(), 0U);
+}
+
+TEST(Profiler, ACountByStackHasTheSameNames) {
+  Command command{call_paths({"inlined"})};
+  ProfilerOptions options = every_fault();
+  options.target = command.target();
+  options.stacks.symbols.source_lines = true;
+  Profiler profiler{options};
+  bpf::HitCount faults{bpf::Hook::parse("page-faults"),
+                       {.target = command.target(), .by = {"stack"}, .stacks = options.stacks}};
+  follow_to_the_end(command, profiler);
+  faults.stop();
+  std::vector<std::string> paths;
+  for (const bpf::Row& row : faults.drain()) {
+    std::string path;
+    for (const bpf::Value& name : row.key.at("stack").items()) path += name.as_text() + ";";
+    if (path.ends_with("main;holds_inlined_call;inlined_store;")) paths.push_back(path);
+  }
+  ASSERT_EQ(paths.size(), 1U);
+  EXPECT_EQ(total_in(profiler.drain(), paths[0]).samples, 1U);
 }
 
 TEST(ProfilerLive, ADeepStackIsWholeOrElseMarked) {
@@ -156,26 +177,36 @@ TEST(ProfilerLive, ACgroupAndTheWholeSystemHaveNames) {
   }
 }
 
-void expect_with_to_match_a_counter(const Event& sampled, const Event& with) {
+// `error` is the share by which the two may differ. A shared host's kernel now and then leaves a
+// switch unreported, and that time slice is dropped: then only a total that is too high is wrong.
+void expect_with_to_match_a_counter(const Event& sampled, const Event& with, double error) {
   const test::Process bystander{test::workload("pin 0 repeat 1000000 [ touch 100 sleep 1 ]")};
-  Command command{test::workload(
-      "pin 0 repeat 4 [ fork [ touch 500 spin 20000000 sleep 2 ] ] join touch 500 spin 20000000")};
-  Counter counter{with, {.target = command.target()}};
-  Profiler profiler{{.target = command.target(), .event = sampled, .with = {with}}};
-  follow_to_the_end(command, profiler);
-  const Profile profile = profiler.drain();
-  const auto counted = static_cast<double>(counter.read().raw());
-  EXPECT_NEAR(static_cast<double>(total_in(profile).with.at(0)), counted, counted * 0.02);
-  EXPECT_LT(static_cast<double>(total_in(profile, unsampled_mark).with.at(0)), counted * 0.9);
+  for (int runs_left = test::has_feature("guest") ? 1 : 5; runs_left > 0; --runs_left) {
+    Command command{
+        test::workload("pin 0 repeat 4 [ fork [ touch 500 spin 20000000 sleep 2 ] ] join touch 500 "
+                       "spin 20000000")};
+    Counter counter{with, {.target = command.target()}};
+    Profiler profiler{{.target = command.target(), .event = sampled, .with = {with}}};
+    follow_to_the_end(command, profiler);
+    const Profile profile = profiler.drain();
+    const auto counted = static_cast<double>(counter.read().raw());
+    const auto total = static_cast<double>(total_in(profile).with.at(0));
+    EXPECT_LE(total, counted * (1 + error));
+    if (profile.loss.handler_skipped() > 0) continue;
+    EXPECT_GE(total, counted * (1 - error));
+    EXPECT_LT(static_cast<double>(total_in(profile, unsampled_mark).with.at(0)), counted * 0.9);
+    return;
+  }
+  ADD_FAILURE() << "every run dropped a time slice";
 }
 
 TEST(ProfilerLive, FurtherEventsLeaveOutOtherTasksOnTheCpu) {
-  expect_with_to_match_a_counter(events::cpu_clock(), events::page_faults());
+  expect_with_to_match_a_counter(events::cpu_clock(), events::page_faults(), 0.002);
 }
 
 TEST(ProfilerLive, InstructionsBesideCyclesMatchACounter) {
   REQUIRE_FEATURE("exact-pmu");
-  expect_with_to_match_a_counter(events::cycles(), events::instructions());
+  expect_with_to_match_a_counter(events::cycles(), events::instructions(), 0.02);
 }
 
 Profile profile_of_getppid() {

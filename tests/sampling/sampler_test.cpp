@@ -100,17 +100,24 @@ TEST(SamplerLive, AGroupThatSharesThePmuSaysSo) {
   REQUIRE_FEATURE("exact-pmu");
   const Event instructions = events::instructions().user_only();
   const SamplerOptions four_counters{.members = std::vector(3, instructions)};
-  Sampler first{instructions, Rate::period(10'000'000), four_counters};
-  Sampler second{instructions, Rate::period(10'000'000), four_counters};
+  constexpr uint64_t period = 40'000'000;
+  Sampler first{instructions, Rate::period(period), four_counters};
+  Sampler second{instructions, Rate::period(period), four_counters};
   first.enable();
-  spin(25'000'000);
+  spin(period * 5 / 2);
   EXPECT_EQ(notes_of(first), "");
-  EXPECT_EQ(first.poll(0ms,
-                       [](const Sample& s) {
-                         EXPECT_NEAR(static_cast<double>(s.deltas()[0]), 10e6, 4.1e6);
-                         EXPECT_EQ(s.deltas()[3], s.deltas()[0]);
-                       }),
-            2);
+  uint64_t due = 0;
+  uint64_t sum = 0;
+  const auto check = [&](const Sample& s) {
+    due += period;
+    sum += s.deltas()[0];
+    EXPECT_EQ(sum, s.values()[0]);
+    EXPECT_EQ(s.deltas()[3], s.deltas()[0]);
+    // The emulator delivers an overflow up to a tick late, but never early.
+    EXPECT_GE(sum, due);
+    EXPECT_LT(sum, due + 4'100'000);
+  };
+  EXPECT_EQ(first.poll(0ms, check), 2);
   second.enable();
   spin(40'000'000);
   EXPECT_TRUE(contains(notes_of(second), "had to share the PMU's counters"));

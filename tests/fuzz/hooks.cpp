@@ -33,7 +33,7 @@ const Listed hooks{{"hooks", read_hook, [] {
                                    "kretprobe:vfs_*",
                                    "syscall:openat",
                                    "sysret:read",
-                                   "usdt:libc::tick*",
+                                   "usdt:libc:*:tick*",
                                    "uprobe:./app:app::work(int)",
                                    "usdt:/bin/a:b:provider:tick",
                                    "fentry:vfs_read",

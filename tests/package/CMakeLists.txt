@@ -17,7 +17,7 @@ endforeach()
 
 # The internals that the tool shares with the libraries. It fails to link if it uses any other.
 set(shared_internals
-  base/grid.cpp base/suggest.cpp base/text.cpp base/unicode.cpp
+  base/grid.cpp base/notes.cpp base/suggest.cpp base/text.cpp base/unicode.cpp
   sys/failure.cpp sys/fd.cpp sys/file.cpp sys/tasks.cpp)
 list(TRANSFORM shared_internals PREPEND ${PROJECT_SOURCE_DIR}/src/)
 target_sources(shared_perfhook_tool PRIVATE $<TARGET_OBJECTS:perfhook_cli> ${shared_internals})

@@ -129,13 +129,20 @@ class ScriptedCollector final : public cli::Collector {
   void refresh() override {}
   void stop() override {}
   Loss loss() override { return {}; }
+  std::vector<std::string> notes() override {
+    std::vector<std::string> notes{concat(reads_, " stacks are cut.")};
+    if (reads_ > 150) notes.emplace_back("A map is full.");
+    return notes;
+  }
   std::vector<cli::Table> read() override {
     on_read_();
+    ++reads_;
     return {{.name = "count", .rows = {{Value::Record{}, Value::Record{{"count", 1}}}}}};
   }
 
  private:
   std::function<void()> on_read_;
+  int reads_ = 0;
 };
 
 std::shared_ptr<ServedCollector> scripted(const std::string& name, const Caller& target,
@@ -173,6 +180,20 @@ TEST(Deployment, ACollectorThatFailsComesBackWithItsTotals) {
   target.reset();
   hits->upkeep(cli::Clock::now() + 2h);
   EXPECT_EQ(hits->state(), ServedCollector::State::ended);
+}
+
+TEST(Deployment, ANoteWhoseNumberMovesIsSaidOnceAndSilencesNoOther) {
+  std::optional<Caller> target{std::in_place};
+  testing::internal::CaptureStderr();
+  const auto hits = scripted("hits", *target, [] {});
+  for (int read = 0; read < 200; ++read) hits->read_up_to(cli::Clock::now() + 1h);
+  target.reset();
+  hits->upkeep(cli::Clock::now());
+  const std::string said = testing::internal::GetCapturedStderr();
+  EXPECT_TRUE(contains(said, " 0 stacks are cut."));
+  EXPECT_EQ(said.find("stacks are cut"), said.rfind("stacks are cut")) << said;
+  EXPECT_TRUE(contains(said, "A map is full."));
+  EXPECT_TRUE(contains(said, "its target has ended"));
 }
 
 TEST(Deployment, ReadsOverlapAndHoldUpNoPump) {

@@ -57,7 +57,7 @@ void ServedCollector::attach() {
   collector_ = make_(line_, target);
   state_ = State::up;
   has_been_up_ = true;
-  attempt([&] { pass_on_notes(); });
+  attempt([&] { remark_once(collector_->notes()); });
 }
 
 void ServedCollector::attach_again(cli::Clock::time_point now) {
@@ -96,16 +96,8 @@ void ServedCollector::remark(const std::string& text) {
   cli::print_note("collector " + quote(config_.name) + ": " + text);
 }
 
-void ServedCollector::remark_once(const std::string& text) {
-  if (remarks_.insert(text).second) remark(text);
-}
-
-// A note with a number in it may be new at each read.
-void ServedCollector::pass_on_notes() {
-  constexpr size_t most_remarks = 100;
-  for (const std::string& note : collector_->notes()) {
-    if (remarks_.size() < most_remarks) remark_once(note);
-  }
+void ServedCollector::remark_once(const std::vector<std::string>& notes) {
+  for (const std::string& note : remarks_.take_new(notes)) remark(note);
 }
 
 void ServedCollector::complain(const Error& error) {
@@ -140,12 +132,12 @@ void ServedCollector::read() {
   for (const cli::Table& table : collector_->pump()) store_.add(table);
   for (const cli::Table& table : collector_->read()) store_.add(table);
   loss_ = collector_->loss() += loss_of_earlier_runs_;
-  pass_on_notes();
+  remark_once(collector_->notes());
   if (store_.falls() > 0) {
-    remark_once("a value fell, which a counter cannot show; name its map in --gauge");
+    remark_once({"a value fell, which a counter cannot show; name its map in --gauge"});
   }
   if (store_.overflowed_rows() > 0)
-    remark_once("it has reached max_series; new keys share one row");
+    remark_once({"it has reached max_series; new keys share one row"});
   last_read_ = start;
   last_complaint_.clear();
   if (state_.exchange(State::up) == State::starved) remark("it can be read again");

@@ -8,8 +8,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 
+#include "base/notes.hpp"
 #include "config.hpp"
 #include "frame/collector.hpp"
 #include "frame/waiting.hpp"
@@ -69,8 +69,7 @@ class ServedCollector {
   void complain(const Error& error);
   void read();
   void remark(const std::string& text);
-  void remark_once(const std::string& text);
-  void pass_on_notes();
+  void remark_once(const std::vector<std::string>& notes);
 
   const CollectorConfig config_;
   const cli::CommandLine line_;
@@ -89,7 +88,7 @@ class ServedCollector {
   cli::Clock::time_point next_attempt_;
   cli::Clock::duration pause_{};
   std::string last_complaint_;
-  std::set<std::string> remarks_;
+  detail::ShownNotes remarks_;
 };
 
 }  // namespace perfhook::serve

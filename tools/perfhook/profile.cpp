@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
@@ -140,11 +141,7 @@ class ProfileCollector final : public Collector {
   Loss loss() override { return profiler_.loss(); }
 
   std::vector<std::string> notes() override {
-    std::vector<std::string> notes = latest_.notes;
-    for (std::string& note : profiler_.notes()) {
-      if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(std::move(note));
-    }
-    return notes;
+    return gather_notes(latest_.notes, profiler_.notes());
   }
 
   std::string progress() override { return std::to_string(profiler_.samples()) + " samples"; }

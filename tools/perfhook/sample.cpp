@@ -7,6 +7,7 @@
 #include <functional>
 #include <set>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
@@ -118,8 +119,7 @@ class SampleCollector final : public Collector {
   Loss loss() override { return sampler_.loss(); }
 
   std::vector<std::string> notes() override {
-    std::vector<std::string> notes = notes_;
-    for (std::string& note : sampler_.notes()) notes.push_back(std::move(note));
+    std::vector<std::string> notes = gather_notes(notes_, sampler_.notes());
     if (stopped_ && reported_ == 0) {
       notes.push_back("no samples: '" + events_.front().name() +
                       "' never completed a period; try a shorter one or a longer run");

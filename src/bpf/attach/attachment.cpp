@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/handle.hpp"
+#include "base/notes.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/object/access.hpp"
 
@@ -59,9 +60,7 @@ Loss Attachment::hook_loss() const { return attached(impl_).hook_loss(); }
 
 std::vector<std::string> Attachment::notes() const {
   std::vector<std::string> all = attached(impl_).notes();
-  for (const detail::Remark& remark : impl_->remarks) {
-    for (std::string& note : remark()) all.push_back(std::move(note));
-  }
+  for (const detail::Remark& remark : impl_->remarks) merge_notes(all, remark());
   return all;
 }
 

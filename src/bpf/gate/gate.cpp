@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <gate.skel.h>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/machine.hpp"
 #include "bpf/gate/program.hpp"
@@ -154,8 +155,7 @@ Loss Gate::loss() const {
 }
 
 std::vector<std::string> Gate::notes() const {
-  std::vector<std::string> notes = impl_->scope->notes();
-  notes.insert(notes.end(), impl_->notes.begin(), impl_->notes.end());
+  std::vector<std::string> notes = gather_notes(impl_->scope->notes(), impl_->notes);
   if (__atomic_load_n(&impl_->globals().unplaced_sites, __ATOMIC_RELAXED) != 0) {
     notes.emplace_back(
         "The handler's table of USDT addresses is full; define a larger BPF_USDT_MAX_IP_CNT.");

@@ -198,8 +198,9 @@ Loss Scope::loss() const {
 std::vector<std::string> Scope::notes() const {
   const uint64_t missed = missed_forks();
   if (missed == 0) return {};
-  return {concat("The kernel hid ", missed, " forks from the task tracker, so the scope of ",
-                 target_.to_string(), " may be inexact.")};
+  return {concat("The kernel hid at least ", missed,
+                 " forks from the task tracker, so the scope of ", target_.to_string(),
+                 " may be inexact.")};
 }
 
 }  // namespace perfhook::bpf::detail

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/contents/contents.hpp"
 #include "bpf/contents/map_use.hpp"
@@ -140,9 +141,7 @@ Remark remark_on_missing_counters(const Object& object, const Handler& handler) 
     std::vector<std::string> notes;
     for (const auto& [id, name] : arrays) {
       if (CounterArray::has_counters(id)) continue;
-      notes.push_back(concat("Counter ", quote(name),
-                             " has no event from any attachment, so handlers that read it get "
-                             "nothing. Give it one with PerfEvent::member()."));
+      notes.push_back(perfhook::detail::note_on_missing_counter(name));
     }
     return notes;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/gate/gate.hpp"
@@ -71,8 +72,7 @@ class OverflowAttachment final : public Attachment::Impl {
                     group_->target().to_string() +
                     ", but other tasks add to the period and to the members' counts.");
     }
-    for (std::string& sentence : group_->notes()) all.push_back(std::move(sentence));
-    return all;
+    return gather_notes(all, group_->notes());
   }
   [[nodiscard]] bool is_gated() const override { return gate_.has_value(); }
   [[nodiscard]] std::vector<int> fds() const override { return group_->fds(part_); }

@@ -2,8 +2,7 @@
 
 #include <perfhook/error.hpp>
 
-#include <algorithm>
-
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/gate/program.hpp"
 #include "bpf/overflow/counter_array.hpp"
@@ -58,9 +57,7 @@ bool ProbeAttachment::try_add(const Wiring& wiring) {
   }
 }
 
-void ProbeAttachment::note(const std::string& sentence) {
-  if (std::find(notes_.begin(), notes_.end(), sentence) == notes_.end()) notes_.push_back(sentence);
-}
+void ProbeAttachment::note(const std::string& sentence) { merge_notes(notes_, sentence); }
 
 Attachment ProbeAttachment::start(std::unique_ptr<ProbeAttachment> probes) {
   probes->set_enabled(true);
@@ -115,11 +112,7 @@ Loss ProbeAttachment::hook_loss() {
 std::vector<std::string> ProbeAttachment::notes() const {
   std::vector<std::string> all = notes_;
   for (const Front& front : fronts_) {
-    if (!front.gate) continue;
-    for (std::string& sentence : front.gate->notes()) {
-      if (std::find(all.begin(), all.end(), sentence) == all.end())
-        all.push_back(std::move(sentence));
-    }
+    if (front.gate) merge_notes(all, front.gate->notes());
   }
   if (skips_ == Skips::on_kprobe && missed_kprobe_hits() > 0) {
     all.emplace_back(

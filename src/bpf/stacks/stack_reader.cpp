@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "base/handle.hpp"
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/contents/declarations.hpp"
 #include "bpf/object/access.hpp"
@@ -290,9 +291,8 @@ Loss StackReader::loss() const { return impl().mappings.loss(); }
 
 std::vector<std::string> StackReader::notes() const {
   const Impl& self = impl();
-  std::vector<std::string> notes = self.mappings.notes();
-  for (std::string& note : self.unwinder.notes()) notes.push_back(std::move(note));
-  for (std::string& note : self.symbolizer.notes()) notes.push_back(std::move(note));
+  std::vector<std::string> notes =
+      gather_notes(self.mappings.notes(), self.unwinder.notes(), self.symbolizer.notes());
   if (!self.layout_watch) {
     notes.emplace_back(
         "The tracepoint vm_unmapped_area cannot be watched, so a library that takes the place of "

@@ -1,3 +1,4 @@
+#include "base/notes.hpp"
 #include "bpf/overflow/counter_array.hpp"
 #include "bpf/stream/source.hpp"
 #include "perf/sampler/ring_set.hpp"
@@ -24,9 +25,7 @@ class PerfBufferSource final : public StreamSource {
 
   Loss loss() override { return rings_.loss().add(Loss::Kind::cpu_gaps, events_->cpu_gaps()); }
   [[nodiscard]] std::vector<std::string> notes() const override {
-    std::vector<std::string> all = rings_.notes();
-    for (std::string& note : outputs_->notes()) all.push_back(std::move(note));
-    return all;
+    return gather_notes(rings_.notes(), outputs_->notes());
   }
 
  private:

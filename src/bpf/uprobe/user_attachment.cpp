@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/object/loaded_object.hpp"
 #include "bpf/probe/probe_event.hpp"
@@ -88,18 +89,12 @@ class FileFollower {
 
   std::vector<std::string> notes() {
     std::vector<std::string> all = chosen_.notes();
-    const auto add = [&](const std::vector<std::string>& more) {
-      for (const std::string& sentence : more) {
-        if (std::find(all.begin(), all.end(), sentence) == all.end()) all.push_back(sentence);
-      }
-    };
     for (const Chosen& file : chosen_.all()) {
-      if (!file.probes) continue;
-      add(file.elf->notes());
-      add(file.probes->notes());
+      if (file.probes) all = gather_notes(all, file.elf->notes(), file.probes->notes());
     }
-    for_each_part([&](Attachment& part) { add(part.notes()); });
-    if (!is_enabled_ && !namesake_.empty() && !has_run_chosen_file_) add({namesake_note()});
+    for_each_part([&](Attachment& part) { merge_notes(all, part.notes()); });
+    if (!is_enabled_ && !namesake_.empty() && !has_run_chosen_file_)
+      merge_notes(all, namesake_note());
     return all;
   }
 

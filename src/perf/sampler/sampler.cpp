@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "base/handle.hpp"
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "perf/attr.hpp"
 #include "perf/record/parser.hpp"
@@ -309,11 +310,8 @@ Loss Sampler::loss() const {
 
 std::vector<std::string> Sampler::notes() const {
   Impl& self = impl();
-  std::vector<std::string> notes = self.group->notes();
-  for (std::string& note : self.rings.notes()) notes.push_back(std::move(note));
-  if (self.follower) {
-    for (std::string& note : self.follower->notes()) notes.push_back(std::move(note));
-  }
+  std::vector<std::string> notes = gather_notes(self.group->notes(), self.rings.notes());
+  if (self.follower) merge_notes(notes, self.follower->notes());
   if (self.lacks_build_ids) {
     notes.emplace_back("This kernel puts no build id in a mapping's record; it gives the inode.");
   }

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/notes.hpp"
 #include "perf/sampler/sample_attr.hpp"
 #include "sys/failure.hpp"
 
@@ -201,9 +202,7 @@ void TaskNotices::refresh() {
 Loss TaskNotices::loss() { return rings_.loss().add(Loss::Kind::cpu_gaps, events_->cpu_gaps()); }
 
 std::vector<std::string> TaskNotices::notes() const {
-  std::vector<std::string> notes = events_->notes();
-  for (std::string& note : rings_.notes()) notes.push_back(std::move(note));
-  return notes;
+  return gather_notes(events_->notes(), rings_.notes());
 }
 
 }  // namespace perfhook::detail

@@ -30,7 +30,8 @@ std::vector<std::string> ThreadFollower::notes() {
       "This kernel cannot pass a sampled group on to new tasks (Linux 6.12 can), so it is opened "
       "on each one once its fork has been seen: their first moments are missed."};
   if (refused_ > 0) {
-    notes.push_back(concat(refused_, " new tasks were not sampled: ", first_refusal_, "."));
+    notes.push_back(
+        concat("At least ", refused_, " new tasks were not sampled: ", first_refusal_, "."));
   }
   if (forks_.loss().ring_lost() != 0) {
     notes.emplace_back("Tasks started faster than their forks were read, so some may be missed.");

@@ -2,6 +2,7 @@
 
 #include <perfhook/error.hpp>
 
+#include "base/notes.hpp"
 #include "frame/console.hpp"
 #include "report/text.hpp"
 
@@ -40,9 +41,7 @@ Output::Output(const CommandLine& line)
 }
 
 void Output::show_notes(const std::vector<std::string>& notes) {
-  for (const std::string& note : notes) {
-    if (notes_shown_.insert(note).second) print_note(note);
-  }
+  for (const std::string& note : notes_shown_.take_new(notes)) print_note(note);
 }
 
 void Output::write(const Report& report, const std::optional<std::string>& rendered) {

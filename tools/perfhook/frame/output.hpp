@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 
+#include "base/notes.hpp"
 #include "frame/command_line.hpp"
 #include "frame/output_file.hpp"
 #include "report/report.hpp"
@@ -41,7 +41,7 @@ class Output {
   Style style_;
   TextWriter text_;
   CsvWriter csv_;
-  std::set<std::string> notes_shown_;
+  detail::ShownNotes notes_shown_;
 };
 
 }  // namespace perfhook::cli

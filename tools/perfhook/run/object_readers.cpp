@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/notes.hpp"
 #include "ranges.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
@@ -165,12 +166,8 @@ Loss ObjectReaders::loss() const {
 
 std::vector<std::string> ObjectReaders::notes() const {
   std::vector<std::string> notes = notes_;
-  for (const MapReader& map : maps_) {
-    for (std::string& note : map.notes()) notes.push_back(std::move(note));
-  }
-  for (const RecordReader& reader : records_) {
-    for (std::string& note : reader.notes()) notes.push_back(std::move(note));
-  }
+  for (const MapReader& map : maps_) merge_notes(notes, map.notes());
+  for (const RecordReader& reader : records_) merge_notes(notes, reader.notes());
   return notes;
 }
 

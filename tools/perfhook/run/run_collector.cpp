@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "hook_options.hpp"
 #include "run/assignment.hpp"
@@ -35,13 +36,11 @@ std::vector<std::string> map_names(const bpf::Object& object) {
 // The library's note on a counter without an event names the C++ call that gives it one.
 std::vector<std::string> with_options(std::vector<std::string> notes,
                                       const std::vector<std::string>& maps) {
-  for (std::string& note : notes) {
-    for (const std::string& map : maps) {
-      if (!note.starts_with("Counter " + quote(map) + " has no event")) continue;
-      note = "counter " + quote(map) +
-             " has no event; give it one with --attach 'HANDLER={EVENT/freq=HZ/," + map +
-             "=EVENT}'";
-    }
+  for (const std::string& map : maps) {
+    std::replace(notes.begin(), notes.end(), detail::note_on_missing_counter(map),
+                 "counter " + quote(map) +
+                     " has no event; give it one with --attach 'HANDLER={EVENT/freq=HZ/," + map +
+                     "=EVENT}'");
   }
   return notes;
 }
@@ -108,15 +107,9 @@ Loss RunCollector::loss() {
 
 std::vector<std::string> RunCollector::notes() {
   std::vector<std::string> notes = hooks_.notes();
-  const auto add_new = [&](const std::vector<std::string>& more) {
-    for (const std::string& note : more) {
-      if (std::find(notes.begin(), notes.end(), note) == notes.end()) notes.push_back(note);
-    }
-  };
   for (const bpf::Attachment& attachment : attachments_)
-    add_new(with_options(attachment.notes(), maps_));
-  add_new(readers_.notes());
-  return notes;
+    merge_notes(notes, with_options(attachment.notes(), maps_));
+  return gather_notes(notes, readers_.notes());
 }
 
 }  // namespace perfhook::cli

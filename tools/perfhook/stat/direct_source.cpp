@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/notes.hpp"
 #include "stat/count_source.hpp"
 
 namespace perfhook::cli {
@@ -55,13 +56,7 @@ class DirectSource final : public CountSource {
     // Before the first report, a group that has not run may just be waiting for its turn.
     std::vector<std::string> notes;
     if (reported_.empty()) return notes;
-    for (const Group& group : groups_) {
-      for (std::string& note : group.notes()) {
-        if (std::find(notes.begin(), notes.end(), note) == notes.end()) {
-          notes.push_back(std::move(note));
-        }
-      }
-    }
+    for (const Group& group : groups_) merge_notes(notes, group.notes());
     return notes;
   }
 

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <set>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/collector.hpp"
@@ -87,9 +88,7 @@ class StatCollector final : public Collector {
   std::vector<Table> read() override {
     tallies_ = source_->drain();
     for (const Tally& tally : tallies_) {
-      for (std::string& note : notes_on_ratios(plan_.events, tally.counts)) {
-        ratio_notes_.insert(std::move(note));
-      }
+      merge_notes(ratio_notes_, notes_on_ratios(plan_.events, tally.counts));
     }
     std::vector<Table> tables;
     tables.push_back(counters_table(plan_.events, tallies_));
@@ -101,10 +100,7 @@ class StatCollector final : public Collector {
   }
 
   std::vector<std::string> notes() override {
-    std::vector<std::string> notes = plan_.notes;
-    for (std::string& note : source_->notes()) notes.push_back(std::move(note));
-    notes.insert(notes.end(), ratio_notes_.begin(), ratio_notes_.end());
-    return notes;
+    return gather_notes(plan_.notes, source_->notes(), ratio_notes_);
   }
 
   std::optional<std::string> render(const Report& report, std::string_view /*format*/,
@@ -164,7 +160,7 @@ class StatCollector final : public Collector {
   EventPlan plan_;
   std::unique_ptr<CountSource> source_;
   std::vector<Tally> tallies_;
-  std::set<std::string> ratio_notes_;
+  std::vector<std::string> ratio_notes_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <perfhook/tracepoint_format.hpp>
 
 #include <list>
+#include <thread>
 
 #include "bpf/gate/scope.hpp"
 #include "bpf/object/access.hpp"
@@ -94,6 +95,77 @@ TEST(ScopeLive, EachKernelHookCountsTheTreeAndNoBystander) {
     EXPECT_EQ(notes_of(*attachment), "");
     ++hook;
   }
+}
+
+bpf::Object load_scoped(const std::string& handler, const Target& target) {
+  auto spec = bpf::ObjectSpec::open(asset("probe_scoped.bpf.o"));
+  spec.set("getppid_number", SYS_getppid).keep_only(std::vector{handler});
+  return spec.prepare_for(target).load();
+}
+
+TEST(ScopeLive, AHandlerThatTestsItsScopeCountsTheTreeWithoutAGate) {
+  std::vector<std::pair<const char*, const char*>> hooks{
+      {"on_record", "syscall:getppid"}, {"on_raw", raw_getppid}, {"on_typed", "tp_btf:sys_enter"}};
+  if (has_feature("kprobes")) hooks.emplace_back("on_entry", "syscall:getppid");
+  HeldProcess target{getppid_tree};
+  std::vector<bpf::Object> objects;
+  std::vector<bpf::Attachment> attached;
+  for (const auto& [handler, hook] : hooks) {
+    objects.push_back(load_scoped(handler, target.tree()));
+    attached.push_back(bpf::Hook::parse(hook).attach(objects.back(), "", target.tree()));
+  }
+  run_bystander();
+  target.run();
+  for (size_t i = 0; i < hooks.size(); ++i) {
+    EXPECT_EQ(objects[i].global<uint64_t>("hits").get(), getppid_tree_calls) << hooks[i].first;
+    EXPECT_FALSE(attached[i].is_gated()) << hooks[i].first;
+  }
+  // The scope's maps and the switches are the kit's own.
+  for (const bpf::MapInfo& map : objects.front().maps()) {
+    EXPECT_TRUE(map.name == ".bss" || map.name == ".rodata") << map.name;
+  }
+}
+
+TEST(ScopeLive, EachAttachmentOfSuchAHandlerHasItsOwnScopeAndSwitch) {
+  const bpf::Object object = load_scoped("on_raw", Target{});
+  const auto hits = object.global<uint64_t>("hits");
+  const auto attach = [&](const Target& target) {
+    return bpf::Hook::parse(raw_getppid).attach(object, "", target);
+  };
+  const auto hits_of_a_call = [&] {
+    hits.set(0);
+    syscall(SYS_getppid);
+    return hits.get();
+  };
+  // In another thread, the same Target means that thread.
+  std::jthread{[&] {
+    const bpf::Attachment own = attach(Target{});
+    EXPECT_TRUE(own.is_gated());
+    EXPECT_EQ(hits_of_a_call(), 1U);
+  }}.join();
+
+  HeldProcess other{"getppid 30"};
+  const bpf::Attachment elsewhere = attach(other.tree());
+  std::optional first = attach(Target{});
+  bpf::Attachment second = attach(Target{});
+  EXPECT_FALSE(first->is_gated());
+  EXPECT_TRUE(second.is_gated() && elsewhere.is_gated());
+  EXPECT_EQ(hits_of_a_call(), 2U);
+  first->disable();
+  EXPECT_EQ(hits_of_a_call(), 1U);
+  second.disable();
+  EXPECT_EQ(hits_of_a_call(), 0U);
+  other.run();
+  EXPECT_EQ(hits.get(), 30U);
+  first->enable();
+  EXPECT_EQ(hits_of_a_call(), 1U);
+
+  // A link that outlives its attachment stays silent, whatever is attached later.
+  const sys::Fd link = sys::Fd::duplicate(first->fds().front());
+  first.reset();
+  EXPECT_EQ(hits_of_a_call(), 0U);
+  const bpf::Attachment third = attach(Target{});
+  EXPECT_EQ(hits_of_a_call(), 1U);
 }
 
 TEST(ScopeLive, FindsTasksThatExistedBeforeInANestedPidNamespace) {

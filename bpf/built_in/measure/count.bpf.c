@@ -1,9 +1,9 @@
 // Counts the hits of any hook by key. There is a handler for each type of program.
 
 #include "built_in/measure/hit_key.bpf.h"
-#include "built_in/scope/scope.bpf.h"
 
 #include <bpf/usdt.bpf.h>
+#include <perfhook/scope.bpf.h>
 #include <perfhook/sums.bpf.h>
 
 #ifdef PERFHOOK_KEY_HAS_STACK
@@ -20,12 +20,6 @@ const volatile __u32 perfhook_stack_place = 0;
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile __u32 key_words = PERFHOOK_SHORT_KEY_WORDS;
-
-// For the two handlers that do a gate's work themselves. A tracepoint's hit is so cheap that the
-// call from a gate would add a fifth to it.
-const volatile __u32 scope_checks = 0;
-const volatile bool key_is_global_pid = false;
-volatile __u32 is_stopped = 0;
 
 // Hits of which a USDT argument was in a page that is not in memory.
 __u64 unreadable_hits = 0;
@@ -75,19 +69,6 @@ static __always_inline void count_hit(void* context) {
   count_key(&key);
 }
 
-// The verifier drops the branches that are not taken, but leaves their tests. So the commonest key,
-// whose value the scope has just asked for, has a path of its own.
-static __always_inline void count_if_in_scope(void* context) {
-  const __u32 process = bpf_get_current_pid_tgid() >> 32;
-  if (is_stopped || !perfhook_process_passes(scope_checks, process)) return;
-  if (key_is_global_pid) {
-    const struct short_key key = {{process}};
-    perfhook_add(short_hits, &key, 1);
-  } else {
-    count_hit(context);
-  }
-}
-
 SEC("perf_event")
 int count_overflow(void* context) {
   union key key;
@@ -97,18 +78,9 @@ int count_overflow(void* context) {
   return 0;
 }
 
-// A 0 would hide the hit from other perf users.
-SEC("tracepoint")
-int perfhook_ungated_record(void* context) {
-  count_if_in_scope(context);
-  return 1;
-}
-
-SEC("raw_tp")
-int perfhook_ungated_raw(void* context) {
-  count_if_in_scope(context);
-  return 0;
-}
+// A tracepoint's hit is so cheap that the call from a gate would add a fifth to it.
+PERFHOOK_SCOPED("tracepoint", count_record, void* context) { count_hit(context); }
+PERFHOOK_SCOPED("raw_tp", count_raw, void* context) { count_hit(context); }
 
 SEC("kprobe")
 int count_probe(void* context) {

@@ -223,7 +223,7 @@ int enter_syscall(void* context) {
 }
 
 SEC("tracepoint")
-int perfhook_leave_syscall(void* context) {
+int leave_syscall(void* context) {
   // A task that is born later returns from a clone that it never entered.
   struct task_struct* task = (struct task_struct*)bpf_get_current_task();
   if (started_ns && !call_at((__u64)task, 0) && BPF_CORE_READ(task, start_time) < started_ns) {

@@ -4,6 +4,7 @@
 #include <perfhook/bpf/raw_aggregate.hpp>
 #include <perfhook/bpf/raw_map.hpp>
 #include <perfhook/bpf/value.hpp>
+#include <perfhook/target.hpp>
 
 #include <memory>
 #include <span>
@@ -90,6 +91,12 @@ class ObjectSpec {
   /// Loads these handlers, even those that SEC("?...") makes optional. Of the others, it loads only
   /// those that a program array is initialized with.
   ObjectSpec& keep_only(std::span<const std::string> handlers);
+
+  /// Names the target that the handlers will be attached to. The first attachment to it of each
+  /// handler that was declared with PERFHOOK_SCOPED then needs no gate, so its hits cost less. Call
+  /// it after choosing the handlers. It does nothing if none of those is of that kind; otherwise it
+  /// throws if the target does not exist.
+  ObjectSpec& prepare_for(const Target& target);
 
   /// Creates the maps and loads the handlers; may throw VerifierError. Whether or not it succeeds,
   /// the spec is used up.

@@ -10,7 +10,6 @@
 #include "bpf/gate/task_scan.hpp"
 #include "bpf/loader/built_in.hpp"
 #include "bpf/loader/load_failure.hpp"
-#include "sys/bpf_link.hpp"
 #include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
@@ -50,9 +49,7 @@ class NarrowProgramWatch {
 
  private:
   void hook(const char* tracepoint, const bpf_program* program) {
-    sys::Fd link = sys::link_raw_tracepoint(bpf_program__fd(program), tracepoint);
-    if (!link) throw built_in_failure(errno, concat("cannot attach to ", tracepoint));
-    hooks_.emplace_back(std::move(link));
+    hooks_.push_back(hook_built_in(bpf_program__fd(program), tracepoint));
   }
 
   std::shared_ptr<const Scope> scope_;

@@ -9,12 +9,6 @@
 // Notes on what a target does that a hook in the kernel cannot see.
 namespace perfhook::bpf::detail {
 
-/// Whether a built-in handler is attached to the whole system, though it measures a narrower
-/// target. Its owner then makes these remarks for that target, or has another attachment that does.
-inline bool is_scoped_elsewhere(std::string_view handler) {
-  return handler.starts_with("perfhook_ungated_") || handler.starts_with("perfhook_leave_");
-}
-
 /// For a hook on a system call. It has a note once the target has run a 32-bit program.
 Remark remark_on_32_bit_calls(const Target& target);
 

@@ -1,6 +1,7 @@
 #include "bpf/gate/scope.hpp"
 
 #include <bpf/bpf.h>
+#include <perfhook/detail/layouts.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,7 +12,6 @@
 #include "base/text.hpp"
 #include "bpf/gate/task_scan.hpp"
 #include "bpf/loader/built_in.hpp"
-#include "built_in/scope/scope_state.h"
 #include "sys/bpf_link.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
@@ -22,6 +22,8 @@ namespace {
 
 using perfhook::detail::concat;
 
+// libbpf renames a map that it is given to reuse, unless the declared name begins with the 15
+// characters that the kernel has kept.
 sys::Fd create_scope_map(bpf_map_type type, const char* name, size_t value_size, uint32_t entries) {
   const LibbpfLog quiet;
   sys::Fd map{bpf_map_create(type, name, sizeof(uint32_t), static_cast<uint32_t>(value_size),
@@ -44,12 +46,6 @@ void enter_scope_cpus(const CpuSet& cpus, perfhook_scope_state& state) {
                 "its CPUs are " + possible.to_string());
   }
   for (const int cpu : cpus) state.cpus[cpu % PERFHOOK_CPU_LIMIT / 64] |= uint64_t{1} << cpu % 64;
-}
-
-sys::Fd hook_tracker(const char* tracepoint, const bpf_program* program) {
-  sys::Fd link = sys::link_raw_tracepoint(bpf_program__fd(program), tracepoint);
-  if (!link) throw built_in_failure(errno, concat("cannot follow tasks through ", tracepoint));
-  return link;
 }
 
 }  // namespace
@@ -85,7 +81,7 @@ Scope::Scope(Target target) : target_(std::move(target)) {
     case Target::Kind::process:
       checks_ |= PERFHOOK_CHECK_TREE;
       state.wanted_id = target_.id();
-      marks_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "perfhook_marks", sizeof(uint64_t),
+      marks_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "scope__perfhook_marks", sizeof(uint64_t),
                                 PERFHOOK_MARK_WORDS);
       break;
     case Target::Kind::cgroup: {
@@ -97,7 +93,8 @@ Scope::Scope(Target target) : target_(std::move(target)) {
         throw sys::failure(errno, "cannot identify " + target_.to_string());
       }
       state.cgroup_id = status.st_ino;
-      cgroup_ = create_scope_map(BPF_MAP_TYPE_CGROUP_ARRAY, "perfhook_cgroup", sizeof(int), 1);
+      cgroup_ =
+          create_scope_map(BPF_MAP_TYPE_CGROUP_ARRAY, "scope__perfhook_cgroup", sizeof(int), 1);
       fill_scope_map(cgroup_, &descriptor);
       break;
     }
@@ -106,7 +103,7 @@ Scope::Scope(Target target) : target_(std::move(target)) {
   }
   if (checks_ == 0) return;
   state.checks = checks_;
-  state_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "perfhook_scope", sizeof state, 1);
+  state_ = create_scope_map(BPF_MAP_TYPE_ARRAY, "scope__perfhook_state", sizeof state, 1);
   fill_scope_map(state_, &state);
   if (state.wanted_id != 0) track_tasks();
 }
@@ -121,9 +118,9 @@ void Scope::share_with(bpf_object* opened) const {
     }
     if (map) reuse_map(declared, map.get());
   };
-  share("perfhook_scope", state_);
-  share("perfhook_marks", marks_);
-  share("perfhook_cgroup", cgroup_);
+  share("scope__perfhook_state", state_);
+  share("scope__perfhook_marks", marks_);
+  share("scope__perfhook_cgroup", cgroup_);
 }
 
 void Scope::track_tasks() {
@@ -134,9 +131,10 @@ void Scope::track_tasks() {
 
   // The hooks come first, so that a task which a scan misses is born under their eyes.
   fork_program_ = sys::Fd::duplicate(bpf_program__fd(tracker->progs.perfhook_fork));
-  hooks_.emplace_back(hook_tracker("task_newtask", tracker->progs.perfhook_fork));
+  hooks_.push_back(hook_built_in(bpf_program__fd(tracker->progs.perfhook_fork), "task_newtask"));
   if (target_.starts_at_exec()) {
-    hooks_.emplace_back(hook_tracker("sched_process_exec", tracker->progs.perfhook_exec));
+    hooks_.push_back(
+        hook_built_in(bpf_program__fd(tracker->progs.perfhook_exec), "sched_process_exec"));
   }
   const TaskScan scan{tracker->progs.perfhook_scan};
 
@@ -185,6 +183,12 @@ bool Scope::stands_for(const Target& target) const {
   pollfd ended{process_.get(), POLLIN, 0};
   if (::poll(&ended, 1, 0) != 0) return false;
   return !target_.starts_at_exec() || read_state().has_execed == 0;
+}
+
+bool Scope::was_made_for(const Target& target) const {
+  if (target != target_ || !owner_.is_this_process()) return false;
+  const bool is_the_caller = target.kind() == Target::Kind::thread && target.id() == 0;
+  return !is_the_caller || read_state().wanted_id == static_cast<uint32_t>(::gettid());
 }
 
 uint64_t Scope::missed_forks() const {

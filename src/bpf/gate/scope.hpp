@@ -34,6 +34,10 @@ class Scope {
   /// Makes the maps of scope.bpf.h in `opened` this scope's.
   void share_with(bpf_object* opened) const;
 
+  /// Whether it was made in this process for that target, and for the same calling thread if the
+  /// target is the caller.
+  [[nodiscard]] bool was_made_for(const Target& target) const;
+
   /// For a process: whether the one with this id in the initial pid namespace is of its tree.
   [[nodiscard]] bool holds(int pid) const;
 

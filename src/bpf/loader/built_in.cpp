@@ -4,6 +4,7 @@
 
 #include "bpf/loader/kernel_types.hpp"
 #include "bpf/loader/load_failure.hpp"
+#include "sys/bpf_link.hpp"
 #include "sys/failure.hpp"
 #include "sys/privilege.hpp"
 
@@ -27,6 +28,14 @@ Error built_in_failure(int errnum, const std::string& attempt, const std::string
           attempt + ": " + (reason.empty() ? "the kernel refuses it" : reason),
           "scopes need Linux 5.10 or newer, with the BPF compiler on (net.core.bpf_jit_enable)",
           errnum};
+}
+
+sys::UnsharedFd hook_built_in(int program, const char* tracepoint, bool may_be_absent) {
+  sys::Fd link = sys::link_raw_tracepoint(program, tracepoint);
+  if (link) return link;
+  const int error = errno;
+  if (error == ENOENT && may_be_absent) return {};
+  throw built_in_failure(error, std::string("cannot attach to ") + tracepoint);
 }
 
 void reuse_map(bpf_map* declared, int map) {

@@ -9,6 +9,7 @@
 
 #include "bpf/loader/libbpf_log.hpp"
 #include "bpf/loader/type_excerpt.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -17,6 +18,10 @@ Error built_in_failure(int errnum, const std::string& attempt, const std::string
 
 /// Puts an existing map in the place of one that an object declares and has not yet created.
 void reuse_map(bpf_map* declared, int map);
+
+/// Puts a built-in program on a raw tracepoint for the whole system, until the result is destroyed.
+/// With `may_be_absent`, the result is empty on a kernel that lacks the tracepoint.
+sys::UnsharedFd hook_built_in(int program, const char* tracepoint, bool may_be_absent = false);
 
 /// Owns a skeleton whose programs must be retyped or given other maps before they are loaded.
 template <class Skeleton>

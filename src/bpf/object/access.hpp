@@ -10,6 +10,8 @@
 // What the builders need from an Object. A map comes from Object::raw_map(), which owns its fd.
 namespace perfhook::bpf::detail {
 
+class Scope;
+
 struct ObjectAccess {
   static Object wrap(std::shared_ptr<const LoadedObject> loaded) noexcept;
   /// Throws if the Object was moved from.
@@ -19,6 +21,8 @@ struct ObjectAccess {
   static Object share(const Object& object);
   /// What a spec has opened and not yet loaded.
   static bpf_object* opened(ObjectSpec& spec);
+  /// What becomes LoadedObject::scope.
+  static std::shared_ptr<const Scope>& scope(ObjectSpec& spec);
 };
 
 struct Handler {

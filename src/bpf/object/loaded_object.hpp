@@ -7,6 +7,8 @@
 
 namespace perfhook::bpf::detail {
 
+class Scope;
+
 struct LoadedObject {
   /// `owned` is `object`, or empty if that is borrowed.
   LoadedObject(bpf_object* object, OwnedObject owned);
@@ -16,6 +18,8 @@ struct LoadedObject {
   std::vector<std::shared_ptr<RawAggregate::Impl>> aggregates;
   /// Marks the kinds of loss that can happen in maps which keep no count of it.
   Loss unmeasured;
+  /// That of ObjectSpec::prepare_for(), or null.
+  std::shared_ptr<const Scope> scope;
 };
 
 }  // namespace perfhook::bpf::detail

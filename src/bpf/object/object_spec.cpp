@@ -26,6 +26,7 @@ struct ObjectSpec::Impl {
   detail::TypeExcerpt kernel_types;
   /// Among them are the handlers in program arrays, without which libbpf cannot load the object.
   std::set<std::string> in_static_maps;
+  std::shared_ptr<const detail::Scope> scope{};
 
   void include_tail_calls() const {
     for (bpf_program* program : detail::programs_of(object.get())) {
@@ -172,6 +173,10 @@ ObjectSpec::Impl& ObjectSpec::impl() const {
 
 bpf_object* detail::ObjectAccess::opened(ObjectSpec& spec) { return spec.impl().object.get(); }
 
+std::shared_ptr<const detail::Scope>& detail::ObjectAccess::scope(ObjectSpec& spec) {
+  return spec.impl().scope;
+}
+
 std::vector<HandlerInfo> ObjectSpec::handlers() const {
   return detail::list_handlers(impl().object.get());
 }
@@ -274,8 +279,9 @@ Object ObjectSpec::load() {
   if (mappable_maps(object) < mappable) {
     throw detail::failed_libbpf_trial("cannot load " + quote(spent.name), "mapped arrays");
   }
-  return detail::ObjectAccess::wrap(
-      std::make_shared<const detail::LoadedObject>(object, std::move(spent.object)));
+  auto loaded = std::make_shared<detail::LoadedObject>(object, std::move(spent.object));
+  loaded->scope = std::move(spent.scope);
+  return detail::ObjectAccess::wrap(std::move(loaded));
 }
 
 }  // namespace perfhook::bpf

@@ -14,21 +14,34 @@ ProbeAttachment::ProbeAttachment(const Object& attached, Handler handler,
                                  std::shared_ptr<const Scope> scope, Skips skips)
     : Impl(attached), handler_(std::move(handler)), scope_(std::move(scope)), skips_(skips) {
   refuse_session(handler_);
+  twin_ = ScopedTwin::claim(attached, handler_, *scope_);
   remarks.push_back(remark_on_missing_counters(attached, handler_));
+}
+
+bool ProbeAttachment::add_twin(const Wiring& wiring) {
+  Front front;
+  front.program = sys::Fd::duplicate(twin_.value().fd());
+  try {
+    front.links = sys::unshare_all(wiring.connect(front.program.get()));
+  } catch (const Error& refusal) {
+    // It reads past a tracepoint's record. The way through a gate finds the words for that.
+    if (refusal.errnum() == EACCES) return false;
+    throw;
+  }
+  fronts_.push_back(std::move(front));
+  return true;
 }
 
 void ProbeAttachment::add(const Wiring& wiring) {
   const uint32_t attach_type = wiring.attach_type.value_or(attach_type_of(handler_));
   sys::Fd copy;
   if (attach_type != attach_type_of(handler_)) copy = copy_handler(object, handler_, attach_type);
+  if (twin_ && !copy && wiring.usdt_sites < 0 && add_twin(wiring)) return;
 
   Front front;
   try {
-    if (!is_ungated(handler_.info.name) || scope_->checks() != 0) {
-      front.gate.emplace(
-          scope_, handler_,
-          GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
-    }
+    front.gate.emplace(scope_, handler_,
+                       GateOptions{copy.get(), attach_type, wiring.usdt_sites, wiring.usdt_layout});
   } catch (const Error& refusal) {
     const bool needs_gate = scope_->checks() != 0 || wiring.usdt_sites >= 0 ||
                             handler_.info.kind == HandlerKind::tracepoint;
@@ -65,10 +78,11 @@ Attachment ProbeAttachment::start(std::unique_ptr<ProbeAttachment> probes) {
 }
 
 void ProbeAttachment::set_enabled(bool enabled) {
+  if (twin_) twin_->set_open(enabled);
   for (Front& front : fronts_) {
-    if (front.gate) {
-      front.gate->set_open(enabled);
-    } else if (!enabled) {
+    if (front.gate) front.gate->set_open(enabled);
+    if (!front.reconnect) continue;
+    if (!enabled) {
       front.links.clear();
     } else if (front.links.empty()) {
       front.links = sys::unshare_all(front.reconnect(front.program.get()));
@@ -79,8 +93,8 @@ void ProbeAttachment::set_enabled(bool enabled) {
 Loss::Entry ProbeAttachment::missed_kprobe_hits() const {
   uint64_t total = 0;
   for (const Front& front : fronts_) {
-    // Without a gate, the links and their counts are gone at each disable().
-    if (!front.gate) return std::nullopt;
+    // These links, and their counts, are gone at each disable().
+    if (front.reconnect) return std::nullopt;
     for (const sys::UnsharedFd& link : front.links) {
       std::optional<uint64_t> missed;
       link.lend([&](int fd) { missed = sys::missed_kprobe_hits(fd); });
@@ -93,7 +107,7 @@ Loss::Entry ProbeAttachment::missed_kprobe_hits() const {
 
 Loss ProbeAttachment::hook_loss() {
   constexpr auto skipped = Loss::Kind::handler_skipped;
-  Loss loss;
+  Loss loss = twin_ ? scope_->loss() : Loss{};
   for (const Front& front : fronts_) {
     if (front.gate) loss += front.gate->loss();
     loss.add(skipped, sys::recursion_misses(front.gate ? front.gate->fd() : front.program.get()));
@@ -110,7 +124,7 @@ Loss ProbeAttachment::hook_loss() {
 }
 
 std::vector<std::string> ProbeAttachment::notes() const {
-  std::vector<std::string> all = notes_;
+  std::vector<std::string> all = gather_notes(notes_, scope_->notes());
   for (const Front& front : fronts_) {
     if (front.gate) merge_notes(all, front.gate->notes());
   }

@@ -11,6 +11,7 @@
 
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/gate/gate.hpp"
+#include "bpf/gate/scoped_twin.hpp"
 #include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
@@ -29,12 +30,6 @@ inline Links one_link(sys::Fd link) {
   Links links;
   links.push_back(std::move(link));
   return links;
-}
-
-/// Whether this is a built-in handler that tests its scope and stops by itself, and so needs no
-/// gate.
-inline bool is_ungated(std::string_view handler) {
-  return handler.starts_with("perfhook_ungated_");
 }
 
 /// A target that starts at an exec is opened by a hook on the tracepoint of execs, which may run
@@ -59,11 +54,11 @@ struct Wiring {
 
 /// The attachment of every probe builder: a handler behind gates, and the gates' links. A handler
 /// that no gate can front is attached itself, for the whole system only, and detached to disable
-/// it.
+/// it. Where a ScopedTwin is to be had, that takes the place of the gates.
 class ProbeAttachment final : public Attachment::Impl {
  public:
   ProbeAttachment(const Object& attached, Handler handler, const Target& target, Skips skips)
-      : ProbeAttachment(attached, std::move(handler), Scope::of(target), skips) {}
+      : ProbeAttachment(attached, std::move(handler), scope_for(attached, target), skips) {}
   ProbeAttachment(const Object& attached, Handler handler, std::shared_ptr<const Scope> scope,
                   Skips skips);
 
@@ -88,19 +83,27 @@ class ProbeAttachment final : public Attachment::Impl {
     std::optional<Gate> gate;
     // Only without a gate.
     sys::Fd program;
+    // Only with neither a gate nor the twin.
     std::function<Links(int program)> reconnect;
     std::vector<sys::UnsharedFd> links;
   };
 
+  bool add_twin(const Wiring& wiring);
   [[nodiscard]] Loss::Entry missed_kprobe_hits() const;
 
   Handler handler_;  ///< Valid only until attach() returns.
   std::shared_ptr<const Scope> scope_;
+  std::optional<ScopedTwin> twin_;
   Skips skips_;
   std::vector<std::string> notes_;
   std::vector<std::shared_ptr<void>> kept_;
   std::list<Front> fronts_;
 };
+
+/// Tracepoint::attach() without its notes on what the tracepoint cannot see of the target.
+std::unique_ptr<ProbeAttachment> probe_tracepoint(const Object& object, const std::string& category,
+                                                  const std::string& name,
+                                                  const AttachRequest& request);
 
 /// A builder for a hook on which another's request is to be carried out.
 template <class Other>

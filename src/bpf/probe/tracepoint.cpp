@@ -48,31 +48,35 @@ std::string suggest_raw_tracepoint(const std::string& name) {
 
 }  // namespace
 
-Attachment Tracepoint::attach(const Object& object) const {
-  const std::string hook = "tracepoint " + quote(category_ + ':' + name_);
-  const auto handler =
-      detail::find_handler(object, request().handler, HandlerKind::tracepoint, hook);
-  const uint64_t id = TracepointFormat::find(category_, name_).id();
-  if (category_ == "ftrace") {
+std::unique_ptr<ProbeAttachment> detail::probe_tracepoint(const Object& object,
+                                                          const std::string& category,
+                                                          const std::string& name,
+                                                          const AttachRequest& request) {
+  const std::string hook = "tracepoint " + quote(category + ':' + name);
+  const auto handler = find_handler(object, request.handler, HandlerKind::tracepoint, hook);
+  const uint64_t id = TracepointFormat::find(category, name).id();
+  if (category == "ftrace") {
     throw Error(ErrorKind::invalid_argument,
                 hook + " is one of ftrace's own records, which run no handler",
                 "use a kprobe for a kernel function, or another category's tracepoint");
   }
 
   auto probes = std::make_unique<ProbeAttachment>(
-      object, handler, detail::target_on_tracepoint(name_, request().target()),
-      detail::Skips::on_tracepoint);
-  probes->sites.add(category_ + ':' + name_);
-  probes->add({[id, hook, handler, cookie = request().cookie](int program) {
-    const sys::Fd event = detail::open_tracepoint_event(id);
-    if (!event) throw detail::probe_failure(errno, hook);
-    sys::Fd link = detail::attach_to_event(program, event, cookie, hook);
+      object, handler, target_on_tracepoint(name, request.target()), Skips::on_tracepoint);
+  probes->sites.add(category + ':' + name);
+  probes->add({[id, hook, handler, cookie = request.cookie](int program) {
+    const sys::Fd event = open_tracepoint_event(id);
+    if (!event) throw probe_failure(errno, hook);
+    sys::Fd link = attach_to_event(program, event, cookie, hook);
     check_handler_fits_record(event, handler, hook);
-    return detail::one_link(std::move(link));
+    return one_link(std::move(link));
   }});
-  if (!detail::is_scoped_elsewhere(handler.info.name)) {
-    probes->remarks.push_back(detail::remark_on_tracepoint(name_, request().target()));
-  }
+  return probes;
+}
+
+Attachment Tracepoint::attach(const Object& object) const {
+  auto probes = detail::probe_tracepoint(object, category_, name_, request());
+  probes->remarks.push_back(detail::remark_on_tracepoint(name_, request().target()));
   return ProbeAttachment::start(std::move(probes));
 }
 

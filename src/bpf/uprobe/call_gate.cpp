@@ -2,13 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <call_gate.skel.h>
+#include <perfhook/detail/layouts.h>
 
 #include "base/text.hpp"
 #include "bpf/gate/program.hpp"
 #include "bpf/loader/built_in.hpp"
 #include "bpf/loader/load_failure.hpp"
 #include "bpf/overflow/counter_array.hpp"
-#include "built_in/scope/scope_state.h"
 #include "built_in/uprobe/call_gate.h"
 
 namespace perfhook::bpf::detail {

@@ -16,8 +16,6 @@
 #include "base/handle.hpp"
 #include "base/key_limit.hpp"
 #include "base/text.hpp"
-#include "bpf/gate/blind_spots.hpp"
-#include "bpf/probe/probe_attachment.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "event/missing_rate.hpp"
@@ -31,7 +29,7 @@ using detail::HitKeys;
 using perfhook::detail::concat;
 using perfhook::detail::quote;
 
-constexpr const char* raw_counter = "perfhook_ungated_raw";
+constexpr const char* raw_counter = "count_raw";
 
 // A stack that was copied out has an id, and so a key, of its own. poll() empties the map after so
 // many, and the map has room for those and for a ring full of further ones.
@@ -68,7 +66,7 @@ std::string counting_handler_for(const Hook& hook) {
       return "count_overflow";
     case Hook::Kind::tracepoint:
     case Hook::Kind::syscall:
-      return "perfhook_ungated_record";
+      return "count_record";
     case Hook::Kind::raw_tracepoint:
       return raw_counter;
     case Hook::Kind::kprobe:
@@ -98,7 +96,7 @@ bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
 }
 
 Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
-                        const std::vector<std::string>& handlers, const detail::Scope* scope) {
+                        const std::vector<std::string>& handlers) {
   const uint64_t max_keys = perfhook::detail::checked_max_keys(options.max_keys);
   constexpr std::string_view role = "the program that counts hits";
   auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
@@ -113,10 +111,8 @@ Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOpt
     spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
   }
   keys.configure(spec);
-  if (scope != nullptr) {
-    spec.set("scope_checks", scope->checks()).set("key_is_global_pid", keys.is_global_pid());
-    scope->share_with(detail::ObjectAccess::opened(spec));
-  }
+  // Beside the walk of a stack a gate costs nothing, while verifying the walk twice would.
+  if (!keys.has_stack()) spec.prepare_for(options.target);
   return spec.load();
 }
 
@@ -148,24 +144,13 @@ struct HitCount::Impl {
       : options(asked),
         keys(hook, options.target, options.by, HitKeys::Of::hit),
         handlers(counting_handlers(hook, keys)),
-        scope(detail::is_ungated(handlers.back())
-                  ? detail::Scope::of(detail::target_on_tracepoint(hook.name(), options.target))
-                  : nullptr),
-        object(load_hit_counter(hook, keys, options, handlers, scope.get())),
+        object(load_hit_counter(hook, keys, options, handlers)),
         hits(object.raw_aggregate(hit_map_for(keys).name)),
         unreadable_hits(object.global<uint64_t>("unreadable_hits")),
-        stop_flag(object.global<uint32_t>("is_stopped")),
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(
-            attach_hit_counter(hook, object, handlers, scope ? Target::system() : options.target)) {
-    if (!scope) return;
-    perfhook::detail::Access::impl(attached)->remarks.push_back(
-        hook.kind() == Hook::Kind::syscall
-            ? detail::remark_on_32_bit_calls(options.target)
-            : detail::remark_on_tracepoint(hook.name(), options.target));
-  }
+        attached(attach_hit_counter(hook, object, handlers, options.target)) {}
 
   void collect() {
     if (!has_last_tally) undecoded.push_back(is_stopped ? hits.peek() : hits.drain());
@@ -200,11 +185,9 @@ struct HitCount::Impl {
   HitCountOptions options;
   HitKeys keys;
   std::vector<std::string> handlers;
-  std::shared_ptr<const detail::Scope> scope;  ///< Only for a handler without a gate.
   Object object;
   RawAggregate hits;
   Global<uint64_t> unreadable_hits;
-  Global<uint32_t> stop_flag;
   std::unique_ptr<StackReader> stacks;
   Attachment attached;
   /// Of this interval, and out of the kernel already.
@@ -251,12 +234,7 @@ int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
 
 void HitCount::stop() {
   Impl& self = impl();
-  if (self.scope) {
-    perfhook::detail::Access::impl(self.attached)->owner.require("HitCount");
-    self.stop_flag.set(1);
-  } else {
-    self.attached.disable();
-  }
+  self.attached.disable();
   self.is_stopped = true;
 }
 
@@ -272,7 +250,6 @@ Loss HitCount::loss() const {
   Impl& self = impl();
   Loss loss = self.hits.loss();
   loss += self.attached.hook_loss();
-  if (self.scope) loss += self.scope->loss();
   if (self.stacks) {
     loss += self.stacks->loss();
     loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
@@ -283,9 +260,6 @@ Loss HitCount::loss() const {
 std::vector<std::string> HitCount::notes() const {
   const Impl& self = impl();
   std::vector<std::string> notes = self.attached.notes();
-  if (self.scope) {
-    for (std::string& note : self.scope->notes()) notes.push_back(std::move(note));
-  }
   for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
   if (self.stacks) {
     for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));

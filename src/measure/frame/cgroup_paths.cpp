@@ -9,7 +9,6 @@
 
 #include "bpf/loader/built_in.hpp"
 #include "bpf/object/access.hpp"
-#include "sys/bpf_link.hpp"
 #include "sys/cgroup.hpp"
 #include "sys/failure.hpp"
 #include "sys/mounts.hpp"
@@ -26,8 +25,7 @@ CgroupPaths::CgroupPaths()
                              sys::CgroupHierarchy::unified)) {
   const Object watcher = Object::from_skeleton<cgroup_names_bpf>("the cgroup watcher");
   removals_.emplace(watcher.raw_map("removed"));
-  hook_ = sys::link_raw_tracepoint(find_handler(watcher, "perfhook_rmdir").fd, "cgroup_rmdir");
-  if (!hook_) throw built_in_failure(errno, "cannot follow the removal of cgroups");
+  hook_ = hook_built_in(find_handler(watcher, "perfhook_rmdir").fd, "cgroup_rmdir");
 }
 
 void CgroupPaths::refresh() {

@@ -8,6 +8,7 @@
 
 #include "built_in/measure/task_key.h"
 #include "sys/fd.hpp"
+#include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf::detail {
 
@@ -34,7 +35,7 @@ class CgroupPaths {
 
   sys::Fd root_;
   std::optional<Map<uint64_t, perfhook_removed_cgroup>> removals_;
-  sys::Fd hook_;
+  sys::UnsharedFd hook_;
   std::map<uint64_t, std::string> living_;
   std::map<uint64_t, Removed> removed_;
   bool has_searched_ = false;

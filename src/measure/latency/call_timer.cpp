@@ -9,13 +9,27 @@
 #include "base/text.hpp"
 #include "bpf/loader/built_in.hpp"
 #include "bpf/object/access.hpp"
+#include "bpf/probe/probe_attachment.hpp"
+#include "bpf/probe/syscall_format.hpp"
 #include "bpf/uprobe/calls.hpp"
 #include "built_in/measure/latency.h"
 #include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {
+namespace {
 
 using perfhook::detail::concat;
+
+// What the hook cannot see is told by the entry's attachment, which knows the target.
+Attachment attach_syscall_exit(const Object& object, const Hook& hook, const Target& target) {
+  const TracepointFormat exit = syscall_format(hook.name(), /*on_return=*/true);
+  AttachRequest request;
+  request.handler = "leave_syscall";
+  request.aim_at(target);
+  return ProbeAttachment::start(probe_tracepoint(object, exit.category(), exit.name(), request));
+}
+
+}  // namespace
 
 uint32_t CallTimer::counters_needed(const LatencyOptions& options) {
   const uint32_t counters = options.with.empty() ? 0 : SliceCounters::needed_for(options.with);
@@ -57,8 +71,7 @@ Object CallTimer::load(const LatencyOptions& options) const {
 
   auto spec = ObjectSpec::from_skeleton<latency_bpf>("the program that times calls");
   std::vector<std::string> handlers{"enter_function", "leave_function", "forget_thread"};
-  if (kind_ == Hook::Kind::syscall)
-    handlers = {"enter_syscall", "perfhook_leave_syscall", "forget_thread"};
+  if (kind_ == Hook::Kind::syscall) handlers = {"enter_syscall", "leave_syscall", "forget_thread"};
   if (kind_ == Hook::Kind::uprobe) {
     constexpr uint64_t parked_calls = 8192;
     handlers.insert(handlers.end(), {"enter_by_tail_call", "leave_at_return"});
@@ -103,9 +116,9 @@ void CallTimer::attach(const Hook& hook, const Target& target,
   const bool is_syscall = kind_ == Hook::Kind::syscall;
   const bool sees_both_ends = is_syscall && !target.cpus() && !target.starts_at_exec() &&
                               target.kind() != Target::Kind::cgroup;
-  exits_ =
-      hook.on_return().attach(object_, is_syscall ? "perfhook_leave_syscall" : "leave_function",
-                              sees_both_ends ? target : Target::system());
+  exits_ = is_syscall
+               ? attach_syscall_exit(object_, hook, sees_both_ends ? target : Target::system())
+               : hook.on_return().attach(object_, "leave_function", Target::system());
   entries_ = hook.attach(object_, is_syscall ? "enter_syscall" : "enter_function", target);
   if (!sees_both_ends) return;
   const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();

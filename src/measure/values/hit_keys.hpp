@@ -28,10 +28,6 @@ class HitKeys {
   [[nodiscard]] bool empty() const noexcept { return names_.empty(); }
   [[nodiscard]] bool reads_context() const noexcept { return !parts_.empty(); }
   [[nodiscard]] bool has_stack() const noexcept { return has_stack_; }
-  /// Whether the key is the pid alone, as the initial pid namespace sees it.
-  [[nodiscard]] bool is_global_pid() const noexcept {
-    return names_.size() == 1 && task_.has(TaskField::pid) && !task_.translates_ids();
-  }
   /// The 64-bit words that a key takes.
   [[nodiscard]] uint32_t words() const noexcept { return words_; }
   /// Sets the constants of an object that includes hit_key.bpf.h.

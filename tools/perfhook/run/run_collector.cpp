@@ -45,12 +45,13 @@ std::vector<std::string> with_options(std::vector<std::string> notes,
   return notes;
 }
 
-bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, const HookPlan& hooks) {
+bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, const HookPlan& hooks,
+                            const Target& target) {
   for (const auto& [name, text] : unique_assignments(line, "set")) spec.set_from_text(name, text);
   resize_maps(line, spec);
   const std::vector<bpf::MapInfo> maps = spec.maps();
   try {
-    return spec.load();
+    return spec.prepare_for(target).load();
   } catch (Error& error) {
     error.set_hint(error.hint() + option_that_helps(error.subject(), hooks.handlers(), maps));
     if (const auto* refusal = dynamic_cast<const bpf::VerifierError*>(&error)) {
@@ -69,7 +70,7 @@ bpf::Object load_configured(const CommandLine& line, bpf::ObjectSpec& spec, cons
 RunCollector::RunCollector(const CommandLine& line, const Target& target)
     : spec_(bpf::ObjectSpec::open(line.all("OBJECT").front())),
       hooks_(line, spec_),
-      object_(load_configured(line, spec_, hooks_)),
+      object_(load_configured(line, spec_, hooks_, target)),
       maps_(map_names(object_)),
       readers_(line, object_, hooks_),
       attachments_(hooks_.attach(object_, target)),

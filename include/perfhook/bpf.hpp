@@ -11,6 +11,7 @@
 #include <perfhook/bpf/kprobe.hpp>
 #include <perfhook/bpf/latency.hpp>
 #include <perfhook/bpf/map.hpp>
+#include <perfhook/bpf/measurement.hpp>
 #include <perfhook/bpf/object.hpp>
 #include <perfhook/bpf/object_spec.hpp>
 #include <perfhook/bpf/per_cpu.hpp>

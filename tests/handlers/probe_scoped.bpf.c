@@ -3,6 +3,7 @@
 #include <linux/bpf.h>
 
 #include <perfhook/scope.bpf.h>
+#include <perfhook/sums.bpf.h>
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -19,4 +20,11 @@ PERFHOOK_SCOPED("raw_tp", on_raw, struct bpf_raw_tracepoint_args* context) {
 
 PERFHOOK_SCOPED("tp_btf/sys_enter", on_typed, __u64* arguments) {
   if (arguments[1] == getppid_number) perfhook_atomic_add(&hits, 1);
+}
+
+// Takes five keys in turn.
+PERFHOOK_SUMS(turns, __u64, __u64, 16);
+PERFHOOK_SCOPED("tracepoint", on_turn, void* context) {
+  const __u64 key = hits++ % 5;
+  perfhook_add(turns, &key, 1);
 }

@@ -182,5 +182,20 @@ TEST(ValueTypes, FollowTheEventUnlessTheWeightsTypeIsStated) {
   EXPECT_EQ(value_types(profile).back(), ValueType{"waits"});
 }
 
+TEST_F(Recording, StacksOutlastAFailureToNameThem) {
+  const uint64_t address = recorded_jit;
+  ProfileBuilder builder;
+  builder.add({.comm = "app", .samples = 7}, symbolizer.locate(pid, {&address, 1}));
+  Profile profile;
+  const auto fail = [](auto) -> std::vector<symbols::Symbol> {
+    throw Error(ErrorKind::limit_reached, "no descriptor is left", "");
+  };
+  EXPECT_THROW(builder.move_into(profile, fail), Error);
+  builder.move_into(profile, [&](auto places) { return symbolizer.symbolize(places); });
+  ASSERT_EQ(profile.stacks.size(), 1U);
+  EXPECT_EQ(profile.stacks.front().samples, 7U);
+  EXPECT_EQ(profile.stacks.front().frames.size(), 1U);
+}
+
 }  // namespace
 }  // namespace perfhook::profile

@@ -9,6 +9,14 @@ target_link_libraries(perfhook_cli PUBLIC perfhook::profile)
 set_source_files_properties(frame/help.cpp PROPERTIES
   COMPILE_DEFINITIONS PERFHOOK_VERSION="${PROJECT_VERSION}")
 
+# A command's folder may hold its own handlers. It includes those of NAME.bpf.c as <NAME.skel.h>.
+file(GLOB own_handlers CONFIGURE_DEPENDS */*.bpf.c)
+foreach(source IN LISTS own_handlers)
+  cmake_path(GET source STEM stem)
+  perfhook_add_bpf_object(perfhook_cli_${stem}_bpf SOURCE ${source} SKELETON COMPILE_OPTIONS -Wall)
+  target_link_libraries(perfhook_cli PRIVATE perfhook_cli_${stem}_bpf)
+endforeach()
+
 add_executable(perfhook_tool main.cpp)
 perfhook_set_defaults(perfhook_tool)
 target_link_libraries(perfhook_tool PRIVATE perfhook_cli)

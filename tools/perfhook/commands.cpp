@@ -3,10 +3,9 @@
 namespace perfhook::cli {
 
 const std::vector<CommandSpec>& commands() {
-  static const std::vector<CommandSpec> every_command{
-      run_command(),     stat_command(), sample_command(), count_command(), latency_command(),
-      profile_command(), list_command(), doctor_command(), serve_command(),
-  };
+#define PERFHOOK_MAKE(name) name##_command(),
+  static const std::vector<CommandSpec> every_command{PERFHOOK_COMMANDS(PERFHOOK_MAKE)};
+#undef PERFHOOK_MAKE
   return every_command;
 }
 

@@ -2,18 +2,22 @@
 
 #include "frame/command_spec.hpp"
 
-// Each is defined in the file or folder of its name, and listed in commands.cpp.
+// Every command, in the order of the help. The file or folder of each name defines NAME_command().
+#define PERFHOOK_COMMANDS(COMMAND) \
+  COMMAND(run)                     \
+  COMMAND(stat)                    \
+  COMMAND(sample)                  \
+  COMMAND(count)                   \
+  COMMAND(latency)                 \
+  COMMAND(profile)                 \
+  COMMAND(list)                    \
+  COMMAND(doctor)                  \
+  COMMAND(serve)
 
 namespace perfhook::cli {
 
-CommandSpec count_command();
-CommandSpec doctor_command();
-CommandSpec latency_command();
-CommandSpec list_command();
-CommandSpec profile_command();
-CommandSpec run_command();
-CommandSpec sample_command();
-CommandSpec serve_command();
-CommandSpec stat_command();
+#define PERFHOOK_DECLARE(name) CommandSpec name##_command();
+PERFHOOK_COMMANDS(PERFHOOK_DECLARE)
+#undef PERFHOOK_DECLARE
 
 }  // namespace perfhook::cli

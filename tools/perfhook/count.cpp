@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "commands.hpp"
-#include "frame/collector.hpp"
+#include "frame/measurement_collector.hpp"
 #include "hook_options.hpp"
 #include "ranges.hpp"
 #include "unwind_options.hpp"
@@ -51,30 +51,18 @@ std::string counted_stacks_text(std::vector<Row> rows, const Value::Record& keys
   return text;
 }
 
-class CountCollector final : public Collector {
+class CountCollector final : public MeasurementCollector {
  public:
   CountCollector(const CommandLine& line, const Target& target)
       : hook_(heed_force(line, bpf::Hook::parse(line.all("HOOK").front()))),
         hits_(hook_, hit_count_options(line, target)) {
     for (const std::string& name : line.list("by")) blank_key_.push_back({name, {}});
-    // That guards probed files from the start.
-    hits_.refresh();
+    follow(hits_);
   }
 
   [[nodiscard]] std::string subject() const override {
     return printable(hook_.to_string()) + in_files(hits_.files());
   }
-  [[nodiscard]] std::vector<int> fds() const override {
-    return has_stacks() ? std::vector{hits_.fd()} : std::vector<int>{};
-  }
-  std::vector<Table> pump() override {
-    hits_.poll();
-    return {};
-  }
-  void refresh() override { hits_.refresh(); }
-  void stop() override { hits_.stop(); }
-  Loss loss() override { return hits_.loss(); }
-  std::vector<std::string> notes() override { return hits_.notes(); }
 
   std::vector<Table> read() override {
     const Row zero{blank_key_, uint64_t{0}};

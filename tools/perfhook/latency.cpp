@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "frame/collector.hpp"
+#include "frame/measurement_collector.hpp"
 #include "hook_options.hpp"
 #include "ranges.hpp"
 
@@ -57,24 +57,19 @@ Table latency_table(const bpf::LatencyOptions& options) {
   return table;
 }
 
-class LatencyCollector final : public Collector {
+class LatencyCollector final : public MeasurementCollector {
  public:
   LatencyCollector(const CommandLine& line, const Target& target)
       : hook_(heed_force(line, bpf::Hook::parse(line.all("HOOK").front()).on_entry())),
         options_(latency_options(line, target)),
         blank_(latency_table(options_)),
         latency_(hook_, options_) {
-    // That guards probed files from the start.
-    latency_.refresh();
+    follow(latency_);
   }
 
   [[nodiscard]] std::string subject() const override {
     return printable(hook_.to_string()) + in_files(latency_.files());
   }
-  void refresh() override { latency_.refresh(); }
-  void stop() override { latency_.stop(); }
-  Loss loss() override { return latency_.loss(); }
-  std::vector<std::string> notes() override { return latency_.notes(); }
 
   std::vector<Table> read() override {
     std::vector<Table> tables{blank_};

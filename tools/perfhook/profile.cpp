@@ -8,7 +8,7 @@
 #include "base/notes.hpp"
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "frame/collector.hpp"
+#include "frame/measurement_collector.hpp"
 #include "ranges.hpp"
 #include "unwind_options.hpp"
 
@@ -115,21 +115,12 @@ Table stacks_table(const Profile& profile) {
   return table;
 }
 
-class ProfileCollector final : public Collector {
+class ProfileCollector final : public MeasurementCollector {
  public:
   ProfileCollector(const CommandLine& line, const Target& target)
       : ProfileCollector(line, profiler_options(line, target)) {}
 
   [[nodiscard]] std::string subject() const override { return profiler_.event().name(); }
-  [[nodiscard]] std::vector<int> fds() const override { return {profiler_.fd()}; }
-
-  std::vector<Table> pump() override {
-    profiler_.poll(std::chrono::milliseconds{0});
-    return {};
-  }
-
-  void refresh() override { profiler_.refresh(); }
-  void stop() override { profiler_.stop(); }
 
   std::vector<Table> read() override {
     latest_ = profiler_.drain();
@@ -137,8 +128,6 @@ class ProfileCollector final : public Collector {
     if (gives_table_) tables.push_back(stacks_table(latest_));
     return tables;
   }
-
-  Loss loss() override { return profiler_.loss(); }
 
   std::vector<std::string> notes() override {
     return gather_notes(latest_.notes, profiler_.notes());
@@ -163,6 +152,7 @@ class ProfileCollector final : public Collector {
   ProfileCollector(const CommandLine& line, const profile::ProfilerOptions& options)
       : profiler_(options),
         gives_table_(line.format().name == "json" || line.format().name == "csv") {
+    follow(profiler_);
     require_format_for(line, "top", "text");
     require_format_for(line, "title", "svg");
     require_format_for(line, "ratio", "svg");

@@ -1,13 +1,12 @@
 #pragma once
 
+#include <perfhook/bpf/measurement.hpp>
 #include <perfhook/bpf/task_field.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/count.hpp>
 #include <perfhook/event.hpp>
-#include <perfhook/loss.hpp>
 #include <perfhook/target.hpp>
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -42,39 +41,29 @@ class Share {
 };
 
 /// Counts events by process, thread, name or cgroup. The events are open once on each CPU, however
-/// many tasks there are, and BPF credits their increase to each task as it leaves the CPU. It
-/// starts enabled. Use it from one thread at a time.
+/// many tasks there are, and BPF credits their increase to each task as it leaves the CPU. In its
+/// loss(), map_full counts the time slices that found no room, and handler_skipped those with an
+/// unreadable counter or an unreported context switch.
 ///
 ///     Attribution usage{{{events::cycles(), events::instructions()}}, {.by = {TaskField::pid}}};
 ///     for (const Share& share : usage.drain()) use(share.key().at("pid"), share.counts()[0]);
-class Attribution {
+class Attribution : public Measurement {
  public:
   /// Takes groups as Event::parse_groups() gives them. Events, plus groups that hold a hardware
   /// event, may number 31.
   explicit Attribution(const std::vector<std::vector<Event>>& groups,
                        const AttributionOptions& options = {});
-  Attribution(Attribution&& other) noexcept;
-  Attribution& operator=(Attribution&& other) noexcept;
-  ~Attribution();
 
+  /// These pause and resume the counting. enable() throws after stop().
   void disable();
   void enable();
   /// All that was counted since the last drain, sorted by key: of tasks that are running now, and
-  /// of those that have exited. It waits as RawAggregate::drain() does.
+  /// of those that have exited.
   [[nodiscard]] std::vector<Share> drain();
-  /// Follows CPUs that have gone offline or come online. Call it about once a second.
-  void refresh();
-
-  /// Since it was made. map_full counts the slices of tasks that found no room, and
-  /// handler_skipped those with an unreadable counter or an unreported context switch.
-  [[nodiscard]] Loss loss() const;
-  [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
   struct Impl;
   [[nodiscard]] Impl& impl() const;
-
-  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace perfhook::bpf

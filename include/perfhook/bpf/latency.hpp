@@ -2,13 +2,12 @@
 
 #include <perfhook/bpf/histogram.hpp>
 #include <perfhook/bpf/hook.hpp>
+#include <perfhook/bpf/measurement.hpp>
 #include <perfhook/bpf/value.hpp>
 #include <perfhook/count.hpp>
 #include <perfhook/event.hpp>
-#include <perfhook/loss.hpp>
 #include <perfhook/target.hpp>
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -53,42 +52,25 @@ class Calls {
 };
 
 /// Measures the time and the events spent inside a function or system call, also where the thread
-/// sleeps or moves to another CPU meanwhile. It starts at once. Use it from one thread at a time.
+/// sleeps or moves to another CPU meanwhile. In its loss(), map_full counts the calls that found no
+/// room, and handler_skipped those whose entry, return or counters were missed.
 ///
 ///     Latency reads{Hook::parse("syscall:read"), {.with = {{events::cycles()}}}};
 ///     for (const Calls& calls : reads.drain()) use(calls.times().percentile(99),
 ///     calls.counts()[0]);
-class Latency {
+class Latency : public Measurement {
  public:
   /// Takes a kprobe, uprobe or syscall. It measures what its probes add, on calls that the calling
   /// thread makes to a function that does nothing: at once if there are events, and else in the
   /// first drain() that has brief calls. notes() has the result where it matters.
   explicit Latency(const Hook& hook, const LatencyOptions& options = {});
-  Latency(Latency&& other) noexcept;
-  Latency& operator=(Latency&& other) noexcept;
-  ~Latency();
 
-  /// The calls that have returned since the last drain, sorted by key. Until stop(), it waits as
-  /// RawAggregate::drain() does.
+  /// The calls that have returned since the last drain, sorted by key.
   [[nodiscard]] std::vector<Calls> drain();
-  /// Ends the measuring for good. The next drain gives the rest.
-  void stop();
-  /// Follows CPU hotplug, removed cgroups and replaced files, as Attachment::refresh() does. Call
-  /// it about once a second.
-  void refresh();
-  /// The programs or libraries that a uprobe is in now.
-  [[nodiscard]] std::vector<std::string> files() const;
-
-  /// Since it was made. map_full counts the calls that found no room, and handler_skipped those
-  /// whose entry, return or counters were missed.
-  [[nodiscard]] Loss loss() const;
-  [[nodiscard]] std::vector<std::string> notes() const;
 
  private:
   struct Impl;
   [[nodiscard]] Impl& impl() const;
-
-  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace perfhook::bpf

@@ -32,7 +32,7 @@ class ProfileBuilder {
   /// Adds `stack`, with one mark such as lost_mark in place of its frames.
   void add(const Stack& stack, std::string_view mark);
   /// Names each location once, and replaces the profile's frames and stacks with those added. The
-  /// builder is then empty.
+  /// builder is then empty. If `symbolize` throws, it keeps them all.
   void move_into(Profile& profile, const Symbolize& symbolize);
 
  private:

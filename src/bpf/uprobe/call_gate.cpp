@@ -184,7 +184,7 @@ class CallGate final : public Attachment::Impl {
 }  // namespace
 
 std::string describe_early_calls(uint64_t calls) {
-  return concat("Not measured: ", calls, calls == 1 ? " call" : " calls",
+  return concat("Not measured: at least ", calls, calls == 1 ? " call" : " calls",
                 " already under way at the start.");
 }
 

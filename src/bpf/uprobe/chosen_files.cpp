@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "symbols/elf_parts.hpp"
 #include "symbols/proc_maps.hpp"
@@ -52,9 +53,7 @@ void ChosenFiles::guard() {
 }
 
 void ChosenFiles::note(const std::string& sentence) {
-  if (notes_.size() < most_file_notes && std::count(notes_.begin(), notes_.end(), sentence) == 0) {
-    notes_.push_back(sentence);
-  }
+  if (notes_.size() < most_file_notes) merge_notes(notes_, sentence);
 }
 
 void ChosenFiles::admit_gap(const std::string& sentence) {

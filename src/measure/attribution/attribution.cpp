@@ -10,9 +10,9 @@
 #include "bpf/gate/scope.hpp"
 #include "bpf/loader/built_in.hpp"
 #include "bpf/object/access.hpp"
+#include "measure/frame/measurement_impl.hpp"
 #include "measure/frame/slice_counters.hpp"
 #include "measure/frame/task_keys.hpp"
-#include "sys/bpf_link.hpp"
 #include "sys/unshared_fd.hpp"
 
 namespace perfhook::bpf {
@@ -57,7 +57,7 @@ std::vector<std::string> notes_on_cgroup_switches(const std::vector<std::vector<
 
 }  // namespace
 
-struct Attribution::Impl {
+struct Attribution::Impl final : Measurement::Impl {
   Impl(const std::vector<std::vector<Event>>& groups, const AttributionOptions& options,
        uint32_t counters_needed, uint64_t max_keys)
       : keys(options.by),
@@ -65,93 +65,92 @@ struct Attribution::Impl {
         object(load_attribution(counters_needed,
                                 detail::SliceCounters::switch_counters_among(groups), max_keys,
                                 keys, options.target, *scope)),
-        shares(object.raw_aggregate("shares")),
         slices(object),
         counters(groups, options.target, slices),
         event_notes(notes_on_cgroup_switches(groups)) {
     slices.follow(needs_renames(keys, options.target));
-    if (needs_ids_of_the_dead(keys)) hook("perfhook_exit", "sched_process_exit");
-    for (const int cpu : counters.cpus()) slices.end_slice_on(cpu);
+    if (needs_ids_of_the_dead(keys)) {
+      exit_hook = detail::hook_built_in(detail::find_handler(object, "perfhook_exit").fd,
+                                        "sched_process_exit");
+    }
+    end_running_slices();
     counters.enable();
+    aggregates = {object.sums<perfhook_task_key, perfhook_slice>("shares").raw()};
+    include(aggregates.front());
+    include(counters);
+    include(keys);
+    include(*scope);
   }
 
-  void hook(std::string_view handler, const char* tracepoint) {
-    sys::Fd link = sys::link_raw_tracepoint(detail::find_handler(object, handler).fd, tracepoint);
-    if (!link) throw detail::built_in_failure(errno, concat("cannot attach to ", tracepoint));
-    hooks.emplace_back(std::move(link));
+  void end_running_slices() {
+    for (const int cpu : counters.cpus()) slices.end_slice_on(cpu);
+  }
+
+  void stop() override {
+    counters.disable();
+    end_running_slices();
+    slices.stop();
+    exit_hook = {};
+    Measurement::Impl::stop();
+  }
+
+  void prepare_to_absorb() override {
+    counters.inspect();
+    keys.refresh();
+  }
+
+  void absorb(size_t /*aggregate*/, const Tally& tally, size_t entry) override {
+    const Value key = keys.decode(detail::read_plain<perfhook_task_key>(tally.key(entry).data()));
+    const std::vector<Count> counts =
+        counters.counts_of(detail::read_plain<perfhook_slice>(tally.sums(entry).data()));
+    std::vector<Count>& total = shares.try_emplace(key, counts.size()).first->second;
+    for (size_t i = 0; i < counts.size(); ++i) total[i] += counts[i];
+  }
+
+  [[nodiscard]] Loss loss() const override {
+    return Measurement::Impl::loss().add(Loss::Kind::handler_skipped, slices.skipped());
+  }
+
+  [[nodiscard]] std::vector<std::string> notes() const override {
+    return gather_notes(event_notes, Measurement::Impl::notes());
   }
 
   detail::TaskKeys keys;
   std::shared_ptr<const detail::Scope> scope;
   Object object;
-  Sums<perfhook_task_key, perfhook_slice> shares;
-  /// Naming keys can fail, and then these wait for the next drain.
-  Sums<perfhook_task_key, perfhook_slice>::Entries undecoded;
   detail::Slices slices;
   detail::SliceCounters counters;
   std::vector<std::string> event_notes;
-  std::vector<sys::UnsharedFd> hooks;
+  sys::UnsharedFd exit_hook;
+  std::map<Value, std::vector<Count>> shares;
 };
 
 Attribution::Attribution(const std::vector<std::vector<Event>>& groups,
                          const AttributionOptions& options)
-    : impl_(std::make_unique<Impl>(groups, options, detail::SliceCounters::needed_for(groups),
-                                   perfhook::detail::checked_max_keys(options.max_keys))) {}
-Attribution::Attribution(Attribution&& other) noexcept = default;
-Attribution& Attribution::operator=(Attribution&& other) noexcept = default;
-Attribution::~Attribution() = default;
+    : Measurement(std::make_unique<Impl>(groups, options, detail::SliceCounters::needed_for(groups),
+                                         perfhook::detail::checked_max_keys(options.max_keys)),
+                  "Attribution") {}
 
-Attribution::Impl& Attribution::impl() const {
-  return *perfhook::detail::unless_moved(impl_, "Attribution");
-}
+Attribution::Impl& Attribution::impl() const { return static_cast<Impl&>(Measurement::impl()); }
 
 // The hooks stay: what a counter gained before it stopped is credited when that slice ends.
 void Attribution::disable() { impl().counters.disable(); }
-void Attribution::enable() { impl().counters.enable(); }
+
+void Attribution::enable() {
+  impl().require_running("enable()");
+  impl().counters.enable();
+}
 
 std::vector<Share> Attribution::drain() {
   Impl& self = impl();
-  for (const int cpu : self.counters.cpus()) self.slices.end_slice_on(cpu);
-  for (const auto& entry : self.shares.drain()) self.undecoded.push_back(entry);
-  self.counters.inspect();
-  self.keys.refresh();
-
-  std::map<Value, std::vector<Count>> merged;
-  for (const auto& [key, sums] : self.undecoded) {
-    const std::vector<Count> counts = self.counters.counts_of(sums);
-    std::vector<Count>& total =
-        merged.try_emplace(self.keys.decode(key), counts.size()).first->second;
-    for (size_t i = 0; i < counts.size(); ++i) total[i] += counts[i];
-  }
+  if (!self.is_stopped()) self.end_running_slices();
+  self.collect();
   std::vector<Share> shares;
-  shares.reserve(merged.size());
-  for (auto& [key, counts] : merged) {
+  shares.reserve(self.shares.size());
+  for (auto& [key, counts] : std::exchange(self.shares, {})) {
     shares.push_back(perfhook::detail::Access::make<Share>(key, std::move(counts)));
   }
-  self.undecoded.clear();
   return shares;
-}
-
-void Attribution::refresh() {
-  impl().counters.refresh();
-  impl().keys.refresh();
-}
-
-Loss Attribution::loss() const {
-  const Impl& self = impl();
-  Loss loss = self.shares.loss();
-  loss += self.scope->loss();
-  loss.add(Loss::Kind::handler_skipped, self.slices.skipped());
-  return loss.add(Loss::Kind::cpu_gaps, self.counters.cpu_gaps());
-}
-
-std::vector<std::string> Attribution::notes() const {
-  const Impl& self = impl();
-  std::vector<std::string> notes = self.event_notes;
-  for (const auto& part : {self.counters.notes(), self.keys.notes(), self.scope->notes()}) {
-    notes.insert(notes.end(), part.begin(), part.end());
-  }
-  return notes;
 }
 
 }  // namespace perfhook::bpf

@@ -12,13 +12,14 @@
 #endif
 #include <count.skel.h>
 #include <count_stacks.skel.h>
+#include <map>
 
-#include "base/handle.hpp"
 #include "base/key_limit.hpp"
 #include "base/text.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
 #include "bpf/stacks/stack_record.hpp"
 #include "event/missing_rate.hpp"
+#include "measure/frame/measurement_impl.hpp"
 #include "measure/values/hit_keys.hpp"
 #include "sys/tracefs.hpp"
 
@@ -139,42 +140,43 @@ Attachment attach_hit_counter(const Hook& hook, const Object& object,
 
 }  // namespace
 
-struct HitCount::Impl {
+struct HitCount::Impl final : Measurement::Impl {
   Impl(const Hook& hook, const HitCountOptions& asked)
       : options(asked),
         keys(hook, options.target, options.by, HitKeys::Of::hit),
         handlers(counting_handlers(hook, keys)),
         object(load_hit_counter(hook, keys, options, handlers)),
-        hits(object.raw_aggregate(hit_map_for(keys).name)),
         unreadable_hits(object.global<uint64_t>("unreadable_hits")),
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(attach_hit_counter(hook, object, handlers, options.target)) {}
+        attached(attach_hit_counter(hook, object, handlers, options.target)) {
+    aggregates = {object.raw_aggregate(hit_map_for(keys).name)};
+    include(aggregates.front());
+    include(attached);
+    include(keys);
+    if (!stacks) return;
+    include_stacks(*stacks);
+    include(stack_ring.emplace(object.raw_aggregate(detail::stack_ring_name)));
+  }
 
-  void collect() {
-    if (!has_last_tally) undecoded.push_back(is_stopped ? hits.peek() : hits.drain());
-    has_last_tally = is_stopped;
-    keys.refresh();
-    std::vector<Row> fresh;
-    for (const Tally& tally : undecoded) {
-      for (size_t i = 0; i < tally.size(); ++i) {
-        fresh.push_back({keys.decode(tally.key(i), stacks.get()),
-                         detail::read_plain<uint64_t>(tally.sums(i).data())});
-      }
-    }
-    rows.insert(rows.end(), std::move_iterator{fresh.begin()}, std::move_iterator{fresh.end()});
-    undecoded.clear();
-    rows = merge_rows(std::move(rows));
-    if (stacks) stacks->forget_unused();
-    stacks_since_drain = 0;
+  void prepare_to_absorb() override { keys.refresh(); }
+
+  void absorb(size_t /*aggregate*/, const Tally& tally, size_t entry) override {
+    hits[keys.decode(tally.key(entry), stacks.get())] +=
+        detail::read_plain<uint64_t>(tally.sums(entry).data());
+  }
+
+  [[nodiscard]] bool needs_room(size_t new_stacks) const override {
+    return new_stacks >= stacks_between_drains && may_copy_stacks(keys, options) &&
+           hits.size() < options.max_keys;
   }
 
   [[nodiscard]] std::optional<std::string> describe_cuts() const {
     detail::CutStacks cuts;
-    for (const Row& row : rows) {
-      const auto& frames = row.key.at("stack").items();
-      cuts.add(row.value.as_unsigned(), frames.at(0) == Value{profile::cut_mark},
+    for (const auto& [key, count] : hits) {
+      const auto& frames = key.at("stack").items();
+      cuts.add(count, frames.at(0) == Value{profile::cut_mark},
                std::any_of(frames.begin(), frames.end(), [](const Value& frame) {
                  return detail::CutStacks::is_return_probe(frame.as_text());
                }));
@@ -182,94 +184,49 @@ struct HitCount::Impl {
     return cuts.note(options.stacks);
   }
 
+  [[nodiscard]] Loss loss() const override {
+    return Measurement::Impl::loss().add(Loss::Kind::handler_skipped, unreadable_hits.get());
+  }
+
+  [[nodiscard]] std::vector<std::string> notes() const override {
+    std::vector<std::string> notes = gather_notes(Measurement::Impl::notes(), cut_note);
+    if (unreadable_hits.get() != 0) {
+      notes.emplace_back(
+          "Some hits were skipped because an argument was in a page that is not in memory.");
+    }
+    return notes;
+  }
+
   HitCountOptions options;
   HitKeys keys;
   std::vector<std::string> handlers;
   Object object;
-  RawAggregate hits;
   Global<uint64_t> unreadable_hits;
   std::unique_ptr<StackReader> stacks;
+  std::optional<RawAggregate> stack_ring;
   Attachment attached;
   /// Of this interval, and out of the kernel already.
-  std::vector<Row> rows;
-  /// Naming keys can fail, and then these wait for the next try.
-  std::vector<Tally> undecoded;
-  bool has_last_tally = false;
-  size_t stacks_since_drain = 0;
+  std::map<Value, uint64_t> hits;
   std::optional<std::string> cut_note;
-  bool is_stopped = false;
-  bool is_spent = false;
 };
 
 HitCount::HitCount(const Hook& hook, const HitCountOptions& options)
-    : impl_(std::make_unique<Impl>(hook, options)) {}
-HitCount::HitCount(HitCount&& other) noexcept = default;
-HitCount& HitCount::operator=(HitCount&& other) noexcept = default;
-HitCount::~HitCount() = default;
+    : Measurement(std::make_unique<Impl>(hook, options), "HitCount") {}
 
-HitCount::Impl& HitCount::impl() const {
-  return *perfhook::detail::unless_moved(impl_, "HitCount");
-}
+HitCount::Impl& HitCount::impl() const { return static_cast<Impl&>(Measurement::impl()); }
 
 std::vector<Row> HitCount::drain() {
   Impl& self = impl();
-  if (self.is_spent) return {};
+  if (self.is_spent()) return {};
   self.collect();
-  self.is_spent = self.is_stopped;
   if (self.stacks) self.cut_note = self.describe_cuts();
-  return std::exchange(self.rows, {});
-}
-
-void HitCount::poll() {
-  Impl& self = impl();
-  if (!self.stacks) return;
-  self.stacks_since_drain += self.stacks->poll(std::chrono::milliseconds{0});
-  if (self.stacks_since_drain >= stacks_between_drains && !self.is_stopped &&
-      may_copy_stacks(self.keys, self.options) && self.rows.size() < self.options.max_keys) {
-    self.collect();
+  std::vector<Row> rows;
+  rows.reserve(self.hits.size());
+  while (!self.hits.empty()) {
+    const auto entry = self.hits.extract(self.hits.begin());
+    rows.push_back({std::move(entry.key()), entry.mapped()});
   }
-}
-
-int HitCount::fd() const { return impl().stacks ? impl().stacks->fd() : -1; }
-
-void HitCount::stop() {
-  Impl& self = impl();
-  self.attached.disable();
-  self.is_stopped = true;
-}
-
-void HitCount::refresh() {
-  impl().attached.refresh();
-  impl().keys.refresh();
-  if (impl().stacks) impl().stacks->refresh();
-}
-
-std::vector<std::string> HitCount::files() const { return impl().attached.files(); }
-
-Loss HitCount::loss() const {
-  Impl& self = impl();
-  Loss loss = self.hits.loss();
-  loss += self.attached.hook_loss();
-  if (self.stacks) {
-    loss += self.stacks->loss();
-    loss += self.object.raw_aggregate(detail::stack_ring_name).loss();
-  }
-  return loss.add(Loss::Kind::handler_skipped, self.unreadable_hits.get());
-}
-
-std::vector<std::string> HitCount::notes() const {
-  const Impl& self = impl();
-  std::vector<std::string> notes = self.attached.notes();
-  for (std::string& note : self.keys.notes()) notes.push_back(std::move(note));
-  if (self.stacks) {
-    for (std::string& note : self.stacks->notes()) notes.push_back(std::move(note));
-  }
-  if (self.cut_note) notes.push_back(*self.cut_note);
-  if (self.unreadable_hits.get() != 0) {
-    notes.emplace_back(
-        "Some hits were skipped because an argument was in a page that is not in memory.");
-  }
-  return notes;
+  return rows;
 }
 
 }  // namespace perfhook::bpf

@@ -31,7 +31,9 @@ class SliceCounters {
   void refresh();
 
   [[nodiscard]] std::vector<int> cpus() const;
-  [[nodiscard]] uint64_t cpu_gaps() const { return sets_.front().events.cpu_gaps(); }
+  [[nodiscard]] Loss loss() const {
+    return Loss{}.add(Loss::Kind::cpu_gaps, sets_.front().events.cpu_gaps());
+  }
 
   /// Finds out which groups have had to wait for the PMU. Call it before counts_of().
   void inspect();

@@ -44,10 +44,7 @@ void Slices::add_member(PerfEvent& group, const Event& event, int counter) const
 
 void Slices::follow(bool renames) {
   const auto hook = [&](const char* handler, const char* tracepoint, bool may_be_absent = false) {
-    sys::Fd link = sys::link_raw_tracepoint(find_handler(*object_, handler).fd, tracepoint);
-    if (!link && errno == ENOENT && may_be_absent) return;
-    if (!link) throw built_in_failure(errno, concat("cannot attach to ", tracepoint));
-    hooks_.emplace_back(std::move(link));
+    hooks_.push_back(hook_built_in(find_handler(*object_, handler).fd, tracepoint, may_be_absent));
   };
   at_switch_ = find_handler(*object_, "perfhook_switch").fd;
   // First, since the others trust it to say which task is running.

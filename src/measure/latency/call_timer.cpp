@@ -2,7 +2,6 @@
 
 #include <latency.skel.h>
 #include <chrono>
-#include <map>
 
 #include "base/handle.hpp"
 #include "base/key_limit.hpp"
@@ -13,7 +12,6 @@
 #include "bpf/probe/syscall_format.hpp"
 #include "bpf/uprobe/calls.hpp"
 #include "built_in/measure/latency.h"
-#include "sys/bpf_link.hpp"
 
 namespace perfhook::bpf::detail {
 namespace {
@@ -44,21 +42,27 @@ CallTimer::CallTimer(Hook::Kind kind, HitKeys keys, const LatencyOptions& option
     : kind_(kind),
       keys_(std::move(keys)),
       object_(load(options)),
-      aggregates_{object_.raw_aggregate("times")},
       unreturned_calls_(object_.global<uint64_t>("unreturned_calls")),
       early_calls_(object_.global<uint64_t>("early_calls")),
       too_deep_calls_(object_.global<uint64_t>("too_deep_calls")),
       uncounted_calls_(object_.global<uint64_t>("uncounted_calls")),
       calls_(object_.raw_map("calls")) {
+  aggregates = {object_.raw_aggregate("times")};
+  // The object's own loss is unknown, because of the plain hash of parked calls. A call that drops
+  // out of that is counted as one that never returned.
+  for (const AggregateInfo& aggregate : object_.aggregates()) {
+    include(with_losses_.emplace_back(object_.raw_aggregate(aggregate.name)));
+  }
+  include(keys_);
   hook("forget_thread", "sched_process_exit");
   // A task runs on in the kernel after the first of these, and exec leaves only user calls behind.
   if (kind == Hook::Kind::kprobe) hook("forget_thread", "sched_process_free");
   if (kind == Hook::Kind::uprobe) hook("forget_thread", "sched_process_exec");
   if (options.with.empty()) return;
 
-  aggregates_.push_back(object_.raw_aggregate("totals"));
+  aggregates.push_back(object_.raw_aggregate("totals"));
   // Wherever a call begins, it may go on on any CPU.
-  counters_.emplace(options.with, Target::system(), Slices{object_});
+  include(counters_.emplace(options.with, Target::system(), Slices{object_}));
   hook("switch_thread", "sched_switch");
 }
 
@@ -91,9 +95,7 @@ Object CallTimer::load(const LatencyOptions& options) const {
 }
 
 void CallTimer::hook(const char* handler, const char* tracepoint) {
-  sys::Fd link = sys::link_raw_tracepoint(find_handler(object_, handler).fd, tracepoint);
-  if (!link) throw built_in_failure(errno, concat("cannot attach to ", tracepoint));
-  hooks_.emplace_back(std::move(link));
+  hooks_.push_back(hook_built_in(find_handler(object_, handler).fd, tracepoint));
 }
 
 void CallTimer::attach(const Hook& hook, const Target& target,
@@ -108,7 +110,7 @@ void CallTimer::attach(const Hook& hook, const Target& target,
                                 .at_return = find_handler(object_, "leave_at_return"),
                                 .after_return = find_handler(object_, "leave_function")};
     entries_ = attach_to_calls(object_, handlers, UserPlace::of(hook), target, start);
-    return;
+    return include(*entries_);
   }
   start({});
   // A call that began in scope may return on another CPU or in another cgroup. The exit comes
@@ -120,50 +122,35 @@ void CallTimer::attach(const Hook& hook, const Target& target,
                ? attach_syscall_exit(object_, hook, sees_both_ends ? target : Target::system())
                : hook.on_return().attach(object_, "leave_function", Target::system());
   entries_ = hook.attach(object_, is_syscall ? "enter_syscall" : "enter_function", target);
+  include(*exits_);
+  include(*entries_);
   if (!sees_both_ends) return;
   const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
   object_.global<uint64_t>("started_ns").set(now.count());
 }
 
-void CallTimer::stop() {
-  entries_.value().disable();
-  if (exits_) exits_->disable();
-}
-
-std::vector<Calls> CallTimer::read(bool handlers_run) {
-  if (handlers_run) {
-    undecoded_.push_back(RawAggregate::drain_together(aggregates_));
-  } else if (!has_last_tallies_) {
-    std::vector<Tally> last;
-    last.reserve(aggregates_.size());
-    for (const RawAggregate& aggregate : aggregates_) last.push_back(aggregate.peek());
-    undecoded_.push_back(std::move(last));
-    has_last_tallies_ = true;
-  }
+void CallTimer::prepare_to_absorb() {
   keys_.refresh();
   if (counters_) counters_->inspect();
+}
 
-  struct Gathered {
-    Histogram times;
-    std::optional<perfhook_slice> sums;
-  };
-  std::map<Value, Gathered> merged;
-  for (const std::vector<Tally>& tallies : undecoded_) {
-    for (size_t i = 0; i < tallies.front().size(); ++i) {
-      merged[keys_.decode(tallies.front().key(i))].times += tallies.front().histogram(i);
-    }
-    if (!counters_) continue;
-    const Tally& totals = tallies.back();
-    for (size_t i = 0; i < totals.size(); ++i) {
-      const auto gained = read_plain<perfhook_call_counts>(totals.sums(i).data());
-      std::optional<perfhook_slice>& so_far = merged[keys_.decode(totals.key(i))].sums;
-      perfhook_slice& sums = so_far ? *so_far : so_far.emplace(perfhook_slice{});
-      for (size_t n = 0; n < std::size(gained.values); ++n) sums.increases[n] += gained.values[n];
-    }
+// The first aggregate has the times, and the second the counters' totals.
+void CallTimer::absorb(size_t aggregate, const Tally& tally, size_t entry) {
+  Gathered& so_far = gathered_[keys_.decode(tally.key(entry))];
+  if (aggregate == 0) {
+    so_far.times += tally.histogram(entry);
+    return;
   }
+  const auto gained = read_plain<perfhook_call_counts>(tally.sums(entry).data());
+  perfhook_slice& sums = so_far.sums ? *so_far.sums : so_far.sums.emplace(perfhook_slice{});
+  for (size_t n = 0; n < std::size(gained.values); ++n) sums.increases[n] += gained.values[n];
+}
+
+std::vector<Calls> CallTimer::drain() {
+  collect();
   std::vector<Calls> calls;
-  calls.reserve(merged.size());
-  for (auto& [key, gathered] : merged) {
+  calls.reserve(gathered_.size());
+  for (auto& [key, gathered] : std::exchange(gathered_, {})) {
     std::vector<Count> counts;
     if (counters_) {
       counts = gathered.sums ? counters_->counts_of(*gathered.sums) : counters_->unknown_counts();
@@ -171,14 +158,7 @@ std::vector<Calls> CallTimer::read(bool handlers_run) {
     calls.push_back(
         perfhook::detail::Access::make<Calls>(key, std::move(gathered.times), std::move(counts)));
   }
-  undecoded_.clear();
   return calls;
-}
-
-void CallTimer::refresh() {
-  entries_.value().refresh();
-  if (counters_) counters_->refresh();
-  keys_.refresh();
 }
 
 uint64_t CallTimer::unreturned_calls() const { return unreturned_calls_.get(); }
@@ -190,21 +170,13 @@ uint64_t CallTimer::calls_under_way() const {
 }
 
 Loss CallTimer::loss() const {
-  Loss loss = object_.loss();
-  loss += entries_.value().hook_loss();
+  Loss loss = Measurement::Impl::loss();
   loss.add(Loss::Kind::handler_skipped, too_deep_calls_.get() + uncounted_calls_.get());
-  if (counters_) loss.add(Loss::Kind::cpu_gaps, counters_->cpu_gaps());
   return loss;
 }
 
 std::vector<std::string> CallTimer::notes() const {
-  std::vector<std::string> notes = entries_.value().notes();
-  for (const auto& more : {exits_ ? exits_->notes() : std::vector<std::string>{}, keys_.notes()}) {
-    notes.insert(notes.end(), more.begin(), more.end());
-  }
-  if (counters_) {
-    for (std::string& note : counters_->notes()) notes.push_back(std::move(note));
-  }
+  std::vector<std::string> notes = Measurement::Impl::notes();
   if (early_calls_.get() != 0) notes.push_back(describe_early_calls(early_calls_.get()));
   if (too_deep_calls_.get() != 0) {
     notes.push_back(

@@ -82,10 +82,10 @@ Calls time_own_calls(CallTimer& timer, const Hook& hook, const Call& call) {
   timer.attach(hook, Target{});
   // The first calls fault the kernel's trampolines in.
   for (int i = 0; i < 10; ++i) call();
-  static_cast<void>(timer.read(true));
+  static_cast<void>(timer.drain());
   for (int i = 0; i < rounds; ++i) call();
   timer.stop();
-  std::vector<Calls> calls = timer.read(false);
+  std::vector<Calls> calls = timer.drain();
   if (calls.empty()) throw Error(ErrorKind::failed, "the probes did not fire", "");
   return std::move(calls.front());
 }

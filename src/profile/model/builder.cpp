@@ -50,6 +50,8 @@ void ProfileBuilder::add(const Stack& stack, std::string_view mark) {
 }
 
 void ProfileBuilder::move_into(Profile& profile, const Symbolize& symbolize) {
+  // All is named first, so that nothing has been taken out if that fails.
+  impl().table.resolve({}, symbolize);
   auto [table, paths] = std::exchange(impl(), {});
   std::vector<Stack> stacks;
   std::map<std::string, uint32_t> marks;

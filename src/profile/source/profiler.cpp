@@ -7,9 +7,9 @@
 #include <cstring>
 #include <utility>
 
-#include "base/handle.hpp"
 #include "bpf/stacks/cut_stacks.hpp"
 #include "built_in/profile/profile.h"
+#include "measure/frame/measurement_impl.hpp"
 #include "profile/source/caveats.hpp"
 #include "profile/source/sampling.hpp"
 
@@ -30,15 +30,21 @@ std::optional<std::string> describe_cut_stacks(const Profile& profile,
 
 }  // namespace
 
-struct Profiler::Impl {
+struct Profiler::Impl final : bpf::Measurement::Impl {
   explicit Impl(ProfilerOptions asked)
       : options(std::move(asked)),
         handlers(detail::load_profile_handlers(options)),
-        path_sums(object.sums<perfhook_path, perfhook_path_totals>("paths")),
-        unsampled(object.sums<perfhook_comm, perfhook_increases>("unsampled")),
         samples_taken(object.global<uint64_t>("samples_taken")),
         stacks(object, options.target, options.stacks),
-        sampling(object, options) {}
+        sampling(object, options) {
+    aggregates = {object.sums<perfhook_path, perfhook_path_totals>("paths").raw()};
+    if (!options.with.empty()) {
+      aggregates.push_back(object.sums<perfhook_comm, perfhook_increases>("unsampled").raw());
+    }
+    include(object);
+    include(sampling);
+    include_stacks(stacks);
+  }
 
   [[nodiscard]] Stack stack_of(const perfhook_comm& comm,
                                const perfhook_path_totals& totals) const {
@@ -53,50 +59,72 @@ struct Profiler::Impl {
     paths.add(stack_of(comm, {.with = with}), unsampled_mark);
   }
 
-  void add_paths(const bpf::Sums<perfhook_path, perfhook_path_totals>::Entries& entries) {
-    for (const auto& [key, totals] : entries) {
-      const auto id = std::bit_cast<bpf::StackId>(key.stack);
-      Stack stack = stack_of(key.comm, totals);
-      if (const bpf::CapturedStack* captured = stacks.find(id)) {
-        stack.cut = captured->is_cut();
-        paths.add(stack, captured->frames());
-      } else {
-        paths.add(stack, lost_mark);
-        if (!id.is_lost()) unknown_stacks += totals.samples;
+  void absorb(size_t aggregate, const bpf::Tally& tally, size_t entry) override {
+    using bpf::detail::read_plain;
+    const std::byte* key = tally.key(entry).data();
+    const std::byte* sums = tally.sums(entry).data();
+    if (aggregate == 0) {
+      add_path(read_plain<perfhook_path>(key), read_plain<perfhook_path_totals>(sums));
+    } else {
+      add_unsampled(read_plain<perfhook_comm>(key), read_plain<perfhook_increases>(sums));
+    }
+  }
+
+  void add_path(const perfhook_path& key, const perfhook_path_totals& totals) {
+    const auto id = std::bit_cast<bpf::StackId>(key.stack);
+    Stack stack = stack_of(key.comm, totals);
+    if (const bpf::CapturedStack* captured = stacks.find(id)) {
+      stack.cut = captured->is_cut();
+      paths.add(stack, captured->frames());
+    } else {
+      paths.add(stack, lost_mark);
+      if (!id.is_lost()) unknown_stacks += totals.samples;
+    }
+    weight += totals.weight;
+  }
+
+  [[nodiscard]] bool needs_room(size_t new_stacks) const override {
+    return new_stacks >= options.max_stacks / 4;
+  }
+
+  // It collects at once, because the notes compare the samples' whole weight with the final count.
+  void stop() override {
+    bpf::Measurement::Impl::stop();
+    stop_time = std::chrono::steady_clock::now();
+    final_count = sampling.count_of_tasks();
+    if (!options.with.empty()) {
+      for (const auto& [task, rest] :
+           object.map<uint64_t, perfhook_carried>("carried").snapshot()) {
+        add_unsampled(rest.comm, rest.with);
       }
-      weight += totals.weight;
     }
+    collect();
   }
 
-  void drain() {
-    add_paths(path_sums.drain());
-    stacks.forget_unused();
-    stacks_since_drain = 0;
-    if (options.with.empty()) return;
-    for (const auto& [comm, with] : unsampled.drain()) add_unsampled(comm, with);
+  [[nodiscard]] Loss loss() const override {
+    return bpf::Measurement::Impl::loss().add(Loss::Kind::stack_lost, unknown_stacks);
   }
 
-  // With the handlers stopped, there is none to wait for.
-  void take_the_rest() {
-    add_paths(path_sums.peek());
-    if (options.with.empty()) return;
-    for (const auto& [comm, with] : unsampled.peek()) add_unsampled(comm, with);
-    for (const auto& [task, rest] : object.map<uint64_t, perfhook_carried>("carried").snapshot()) {
-      add_unsampled(rest.comm, rest.with);
+  [[nodiscard]] std::vector<std::string> notes() const override {
+    const Event& event = sampling.event();
+    const detail::SampleTotals totals{samples_taken.get(), weight,
+                                      stop_time ? sampling.throttles() : 0, final_count};
+    std::vector<std::string> notes = bpf::Measurement::Impl::notes();
+    if (stop_time && totals.samples == 0) {
+      notes.push_back(detail::explain_no_samples(event, sampling.rate(), options.target));
     }
+    return gather_notes(notes, detail::describe_missing_weight(event, totals),
+                        detail::describe_skid(event, options.stacks.symbols.source_lines));
   }
 
   ProfilerOptions options;
   detail::ProfileHandlers handlers;
   const bpf::Object& object = handlers.object;
-  bpf::Sums<perfhook_path, perfhook_path_totals> path_sums;
-  bpf::Sums<perfhook_comm, perfhook_increases> unsampled;
   bpf::Global<uint64_t> samples_taken;
   bpf::StackReader stacks;
   detail::Sampling sampling;
 
   ProfileBuilder paths;
-  size_t stacks_since_drain = 0;
   uint64_t unknown_stacks = 0;
   uint64_t weight = 0;
   std::optional<uint64_t> final_count;
@@ -105,36 +133,10 @@ struct Profiler::Impl {
   std::optional<std::chrono::steady_clock::time_point> stop_time;
 };
 
-Profiler::Profiler(const ProfilerOptions& options) : impl_(std::make_unique<Impl>(options)) {}
-Profiler::Profiler(Profiler&& other) noexcept = default;
-Profiler& Profiler::operator=(Profiler&& other) noexcept = default;
-Profiler::~Profiler() = default;
+Profiler::Profiler(const ProfilerOptions& options)
+    : Measurement(std::make_unique<Impl>(options), "Profiler") {}
 
-Profiler::Impl& Profiler::impl() const {
-  return *perfhook::detail::unless_moved(impl_, "Profiler");
-}
-
-void Profiler::poll(std::chrono::milliseconds timeout) {
-  Impl& self = impl();
-  self.stacks_since_drain += self.stacks.poll(timeout);
-  if (!self.stop_time && self.stacks_since_drain >= self.options.max_stacks / 4) self.drain();
-}
-
-int Profiler::fd() const { return impl().stacks.fd(); }
-
-void Profiler::refresh() {
-  impl().stacks.refresh();
-  impl().sampling.refresh();
-}
-
-void Profiler::stop() {
-  Impl& self = impl();
-  if (self.stop_time) return;
-  self.sampling.stop();
-  self.stop_time = std::chrono::steady_clock::now();
-  self.final_count = self.sampling.count_of_tasks();
-  self.take_the_rest();
-}
+Profiler::Impl& Profiler::impl() const { return static_cast<Impl&>(Measurement::impl()); }
 
 Profile Profiler::drain() {
   Impl& self = impl();
@@ -146,19 +148,15 @@ Profile Profiler::drain() {
                   .start = std::chrono::system_clock::now() - (now - self.interval_start),
                   .duration = end - self.interval_start};
   for (const Event& event : self.options.with) profile.with_events.push_back(event.name());
-  if (!self.stop_time) self.drain();
-  self.interval_start = end;
+  self.collect();
   self.paths.move_into(profile, [&](auto locations) { return self.stacks.symbolize(locations); });
+  self.interval_start = end;
 
   const Loss total = loss();
   profile.loss = total - std::exchange(self.loss_read, total);
-  profile.notes = notes();
-  if (auto note = describe_cut_stacks(profile, self.options.stacks)) {
-    profile.notes.push_back(std::move(*note));
-  }
-  if (self.options.target.kind() == Target::Kind::system) return profile;
-  if (auto note = detail::describe_interrupt_share(profile)) {
-    profile.notes.push_back(std::move(*note));
+  profile.notes = gather_notes(notes(), describe_cut_stacks(profile, self.options.stacks));
+  if (self.options.target.kind() != Target::Kind::system) {
+    merge_notes(profile.notes, detail::describe_interrupt_share(profile));
   }
   return profile;
 }
@@ -166,29 +164,5 @@ Profile Profiler::drain() {
 const Event& Profiler::event() const { return impl().sampling.event(); }
 
 uint64_t Profiler::samples() const { return impl().samples_taken.get(); }
-
-Loss Profiler::loss() const {
-  Impl& self = impl();
-  Loss loss = self.object.loss();
-  loss += self.sampling.loss();
-  loss += self.stacks.loss();
-  return loss.add(Loss::Kind::stack_lost, self.unknown_stacks);
-}
-
-std::vector<std::string> Profiler::notes() const {
-  const Impl& self = impl();
-  std::vector<std::string> notes = self.sampling.notes();
-  for (std::string& note : self.stacks.notes()) notes.push_back(std::move(note));
-  if (self.stop_time && samples() == 0) {
-    notes.push_back(detail::explain_no_samples(event(), self.sampling.rate(), self.options.target));
-  }
-  const detail::SampleTotals totals{
-      samples(), self.weight, self.stop_time ? self.sampling.throttles() : 0, self.final_count};
-  for (auto note : {detail::describe_missing_weight(event(), totals),
-                    detail::describe_skid(event(), self.options.stacks.symbols.source_lines)}) {
-    if (note) notes.push_back(std::move(*note));
-  }
-  return notes;
-}
 
 }  // namespace perfhook::profile

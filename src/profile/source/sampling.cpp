@@ -12,6 +12,7 @@
 
 #include "base/handle.hpp"
 #include "base/key_limit.hpp"
+#include "base/notes.hpp"
 #include "base/text.hpp"
 #include "bpf/attach/attachment_impl.hpp"
 #include "bpf/object/access.hpp"
@@ -169,7 +170,7 @@ void Sampling::refresh() {
 }
 
 // The counters stop first, so that no other task's increase is left for the target's next switch.
-void Sampling::stop() {
+void Sampling::disable() {
   for (bpf::Attachment& attachment : attachments_) attachment.disable();
   if (slices_) slices_->stop();
 }
@@ -206,9 +207,7 @@ Loss Sampling::loss() {
 }
 
 std::vector<std::string> Sampling::notes() const {
-  std::vector<std::string> notes = notes_;
-  for (std::string& note : attachments_.front().notes()) notes.push_back(std::move(note));
-  return notes;
+  return gather_notes(notes_, attachments_.front().notes());
 }
 
 }  // namespace perfhook::profile::detail

@@ -31,7 +31,7 @@ class Sampling {
   [[nodiscard]] Rate rate() const noexcept { return rate_; }
 
   void refresh();
-  void stop();
+  void disable();
   /// What the event has counted, where each task has its own and all of it can be sampled.
   [[nodiscard]] std::optional<uint64_t> count_of_tasks() const;
   /// How many of the samples were the last before the kernel paused their event.

@@ -49,7 +49,7 @@ struct Cure {
 };
 
 /// A command as plain data: the one source of parsing, help, the man page and completions.
-/// It has exactly one of `collect` and `execute`. commands.cpp lists them all.
+/// It has exactly one of `collect` and `execute`. commands.hpp lists them all.
 ///
 ///     CommandSpec count_command() {
 ///       return {.name = "count", .summary = "Count hits", .positionals = {{"HOOK", "What to

@@ -31,29 +31,23 @@ std::vector<Table> AggregateReader::empty_tables() const {
   return tables;
 }
 
-std::vector<Table> AggregateReader::read(bool handlers_run) {
-  std::vector<bpf::Tally> tallies;
-  if (!handlers_run) {
-    for (const bpf::RawAggregate& aggregate : aggregates_) tallies.push_back(aggregate.peek());
-  } else if (!aggregates_.empty()) {
-    tallies = bpf::RawAggregate::drain_together(aggregates_);
-  }
-
+std::vector<Table> AggregateReader::report(const std::vector<bpf::Tally>& tallies) {
   std::vector<Table> tables = empty_tables();
   for (size_t i = 0; i < tallies.size(); ++i) {
-    Table& table = tables[i];
     Totals& totals = totals_[i];
     if (delta_) {
-      table.rows = tallies[i].rows();
+      tables[i].rows = tallies[i].rows();
     } else if (aggregates_[i].info().kind == bpf::AggregateKind::sums) {
       for (Row& row : tallies[i].rows()) totals.sums.push_back(std::move(row));
       totals.sums = bpf::merge_rows(std::move(totals.sums));
-      table.rows = totals.sums;
     } else {
       for (const auto& [key, gained] : tallies[i].histograms()) totals.histograms[key] += gained;
-      for (const auto& [key, total] : totals.histograms)
-        table.rows.push_back({key, total.to_value()});
     }
+  }
+  for (size_t i = 0; i < tables.size() && !delta_; ++i) {
+    tables[i].rows = totals_[i].sums;
+    for (const auto& [key, total] : totals_[i].histograms)
+      tables[i].rows.push_back({key, total.to_value()});
   }
   return tables;
 }

@@ -17,8 +17,9 @@ class AggregateReader {
 
   void add(bpf::RawAggregate aggregate);
   [[nodiscard]] std::vector<Table> empty_tables() const;
-  /// `handlers_run` is false for the last read, which then need not wait for them.
-  std::vector<Table> read(bool handlers_run);
+  [[nodiscard]] const std::vector<bpf::RawAggregate>& all() const { return aggregates_; }
+  /// Takes a drain of all(), or nothing once the last has been given.
+  std::vector<Table> report(const std::vector<bpf::Tally>& tallies);
 
  private:
   struct Totals {

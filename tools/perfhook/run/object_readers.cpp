@@ -142,12 +142,12 @@ std::vector<Table> ObjectReaders::read_records() {
   return tables;
 }
 
-std::vector<Table> ObjectReaders::read_maps(bool handlers_run) {
+std::vector<Table> ObjectReaders::read_maps(bpf::ObjectMeasurement& handlers) {
   // The plain maps come first, so that a failure to read one loses nothing that was drained.
   std::vector<std::vector<Row>> contents;
   contents.reserve(maps_.size());
   for (const MapReader& reader : maps_) contents.push_back(reader.content());
-  std::vector<Table> tables = aggregates_.read(handlers_run);
+  std::vector<Table> tables = aggregates_.report(handlers.drain());
   for (size_t i = 0; i < maps_.size(); ++i)
     tables.push_back(maps_[i].report(std::move(contents[i])));
   for (const RecordReader& reader : records_) tables.push_back(reader.empty_table());

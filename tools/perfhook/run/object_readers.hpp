@@ -1,6 +1,6 @@
 #pragma once
 
-#include <perfhook/bpf/object.hpp>
+#include <perfhook/bpf/measurement.hpp>
 
 #include <string>
 #include <vector>
@@ -21,11 +21,15 @@ class ObjectReaders {
  public:
   ObjectReaders(const CommandLine& line, const bpf::Object& object, const HookPlan& hooks);
 
+  /// The sums and histograms that read_maps() expects its measurement to drain.
+  [[nodiscard]] const std::vector<bpf::RawAggregate>& aggregates() const {
+    return aggregates_.all();
+  }
   [[nodiscard]] std::vector<int> fds() const;
   [[nodiscard]] std::vector<Table> outline() const;
   std::vector<Table> read_records();
   /// Every table, those of records without rows.
-  std::vector<Table> read_maps(bool handlers_run);
+  std::vector<Table> read_maps(bpf::ObjectMeasurement& handlers);
   void refresh();
   /// What Object::loss() does not know.
   [[nodiscard]] Loss loss() const;

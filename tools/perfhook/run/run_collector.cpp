@@ -73,44 +73,29 @@ RunCollector::RunCollector(const CommandLine& line, const Target& target)
       object_(load_configured(line, spec_, hooks_, target)),
       maps_(map_names(object_)),
       readers_(line, object_, hooks_),
-      attachments_(hooks_.attach(object_, target)),
+      handlers_(object_, readers_.aggregates()),
       is_delta_(line.has("delta")) {
-  // That guards probed files from the start.
-  for (bpf::Attachment& attachment : attachments_) attachment.refresh();
+  // stop() takes members before their leader: a group whose leader stops first is reopened for the
+  // rest.
+  for (bpf::Attachment& attachment : hooks_.attach(object_, target)) {
+    handlers_.add(std::move(attachment));
+  }
+  follow(handlers_);
 }
 
 std::string RunCollector::subject() const {
-  std::set<std::string> files;
-  for (const bpf::Attachment& attachment : attachments_) {
-    for (std::string& file : attachment.files()) files.insert(std::move(file));
-  }
-  return counted(hooks_.handlers().size(), "handler") + in_files({files.begin(), files.end()});
+  return counted(hooks_.handlers().size(), "handler") + in_files(handlers_.files());
 }
 
 void RunCollector::refresh() {
   readers_.refresh();
-  for (bpf::Attachment& attachment : attachments_) attachment.refresh();
+  handlers_.refresh();
 }
 
-void RunCollector::stop() {
-  // Members before their leader: a group whose leader stops first is reopened for the rest.
-  std::for_each(attachments_.rbegin(), attachments_.rend(),
-                [](bpf::Attachment& attachment) { attachment.disable(); });
-  is_running_ = false;
-}
-
-Loss RunCollector::loss() {
-  Loss loss = object_.loss();
-  for (bpf::Attachment& attachment : attachments_) loss += attachment.hook_loss();
-  loss += readers_.loss();
-  return loss;
-}
+Loss RunCollector::loss() { return handlers_.loss() += readers_.loss(); }
 
 std::vector<std::string> RunCollector::notes() {
-  std::vector<std::string> notes = hooks_.notes();
-  for (const bpf::Attachment& attachment : attachments_)
-    merge_notes(notes, with_options(attachment.notes(), maps_));
-  return gather_notes(notes, readers_.notes());
+  return gather_notes(hooks_.notes(), with_options(handlers_.notes(), maps_), readers_.notes());
 }
 
 }  // namespace perfhook::cli

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <perfhook/bpf/attachment.hpp>
 #include <perfhook/bpf/object.hpp>
 
-#include "frame/collector.hpp"
+#include "frame/measurement_collector.hpp"
 #include "run/hook_plan.hpp"
 #include "run/object_readers.hpp"
 
 namespace perfhook::cli {
 
 /// A user's BPF object, loaded and attached.
-class RunCollector final : public Collector {
+class RunCollector final : public MeasurementCollector {
  public:
   RunCollector(const CommandLine& line, const Target& target);
 
@@ -18,9 +17,8 @@ class RunCollector final : public Collector {
   [[nodiscard]] std::vector<int> fds() const override { return readers_.fds(); }
   std::vector<Table> pump() override { return readers_.read_records(); }
   void refresh() override;
-  void stop() override;
   [[nodiscard]] std::vector<Table> outline() const override { return readers_.outline(); }
-  std::vector<Table> read() override { return readers_.read_maps(is_running_); }
+  std::vector<Table> read() override { return readers_.read_maps(handlers_); }
   [[nodiscard]] bool reads_totals() const override { return !is_delta_; }
   Loss loss() override;
   std::vector<std::string> notes() override;
@@ -31,9 +29,8 @@ class RunCollector final : public Collector {
   bpf::Object object_;
   std::vector<std::string> maps_;
   ObjectReaders readers_;  // Before the attachments, so that no record finds its ring missing.
-  std::vector<bpf::Attachment> attachments_;
+  bpf::ObjectMeasurement handlers_;
   bool is_delta_;
-  bool is_running_ = true;
 };
 
 }  // namespace perfhook::cli

@@ -21,7 +21,7 @@ class AttributedSource final : public CountSource {
   }
 
   void refresh() override { attribution_.refresh(); }
-  void stop() override { attribution_.disable(); }
+  void stop() override { attribution_.stop(); }
   Loss loss() override { return attribution_.loss(); }
   std::vector<std::string> notes() override { return attribution_.notes(); }
 

@@ -9,6 +9,7 @@
 #include "symbols/names.hpp"
 #include "symbols/proc_maps.hpp"
 #include "sys/failure.hpp"
+#include "sys/mounts.hpp"
 
 namespace perfhook::symbols::detail {
 namespace {
@@ -82,6 +83,7 @@ class MappedFileSearch {
       }
       return std::nullopt;
     }
+    sys::move_off_its_mount(file->fd.get());
     const struct stat status = file->status;
     const bool by_id = !mapping_.build_id.empty();
     if (!by_id && !has_inode_of(*file, mapping_)) return std::nullopt;

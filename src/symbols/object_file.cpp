@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "symbols/names.hpp"
 #include "symbols/proc_maps.hpp"
+#include "sys/mounts.hpp"
 
 namespace perfhook::symbols::detail {
 namespace {
@@ -154,6 +155,7 @@ std::optional<ElfImage> ObjectFile::find_again(const SharedRoot* root) const {
   const auto if_same = [&](std::optional<OpenFile> file) -> std::optional<ElfImage> {
     try {
       if (!file) return std::nullopt;
+      sys::move_off_its_mount(file->fd.get());
       ElfImage fresh{std::move(*file), path_};
       if (has_same_content(fresh)) return fresh;
     } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,6 +43,13 @@ std::optional<std::string> find_mount(std::string_view type, std::string_view op
 }
 
 void move_off_its_mount(int fd) noexcept {
+  // Nobody unmounts the root.
+  struct statx file {};
+  struct statx root {};
+  if (::statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &file) != 0 ||
+      ::statx(AT_FDCWD, "/", 0, STATX_MNT_ID, &root) != 0 || file.stx_mnt_id == root.stx_mnt_id) {
+    return;
+  }
   const Fd tree{static_cast<int>(
       ::syscall(SYS_open_tree, fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC))};
   if (!tree) return;

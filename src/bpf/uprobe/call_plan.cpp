@@ -38,7 +38,7 @@ bool needs_its_return_address(std::string_view symbol) {
 
 constexpr const char* stand_in_danger =
     "It replaces the return address, so an exception or a switch of coroutines that passes through "
-    "such a call ends the program.";
+    "such a call ends the program. If that may happen, probe its caller instead.";
 
 }  // namespace
 
@@ -55,7 +55,10 @@ CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::strin
   for (const ChosenPlace& place : choose_places(probed, wanted, Moment::call)) {
     Function function = examine(place, obstacle);
     const std::string hazard = is_forced_ ? "" : hazard_of(function);
-    if (hazard.empty()) {
+    // Go dies of any stand-in, so a pattern does without them even if it is forced.
+    const bool breaks_go = is_pattern_ && file.elf->is_go() && probed.code().can_decode() &&
+                           !function.unseen_exit.empty();
+    if (hazard.empty() && !breaks_go) {
       functions_.push_back(std::move(function));
     } else if (is_pattern_) {
       broken.push_back(place.name);

@@ -146,6 +146,8 @@ TEST(BlindSpotsLive, AKernelFunctionWithASplitOffPartIsNoted) {
   for (const symbols::KernelSymbol& part : kernel->functions("[a-z]*_put.part.0")) {
     const std::string whole = part.name().substr(0, part.name().size() - ending.size());
     if (kernel->find(whole).size() != 1 || kernel->find(part.name()).size() != 1) continue;
+    // The tracer's own code cannot be probed.
+    if (whole.find("trace") != std::string::npos) continue;
     EXPECT_TRUE(
         contains(notes_of(counts.attach("kprobe:" + whole, self)), "also made '" + part.name()));
     EXPECT_FALSE(counts.attach("kprobe:" + whole + ".*", self).fds().empty());

@@ -76,8 +76,8 @@ TEST(OwnershipLive, ACountersProgramStopsThoughAChildLives) {
 }
 
 TEST(OwnershipLive, AChildCanNeitherSwitchNorSplitAGroup) {
-  const ProbeCounts first{"on_touch"};
-  const ProbeCounts second{"on_touch"};
+  const ProbeCounts first{"on_overflow"};
+  const ProbeCounts second{"on_overflow"};
   auto faults = bpf::PerfEvent{}.event(events::page_faults()).sample_period(1).tid(gettid());
   std::optional leader{faults.attach(first.object)};
   std::optional follower{faults.group(*leader).attach(second.object)};
@@ -89,11 +89,13 @@ TEST(OwnershipLive, AChildCanNeitherSwitchNorSplitAGroup) {
     leader.reset();
     follower.reset();
   });
+  // The fork has write-protected every page, so there are other faults too.
+  const std::pair before{first.hits(), second.hits()};
   counter.reset();
-  touch_pages(30);
-  EXPECT_GE(counter.read().raw(), 30);
-  EXPECT_EQ(first.hits(), 30);
-  EXPECT_EQ(second.hits(), 30);
+  touch_pages(1000);
+  EXPECT_GE(counter.read().raw(), 1000);
+  EXPECT_NEAR(static_cast<double>(first.hits() - before.first), 1050, 50);
+  EXPECT_NEAR(static_cast<double>(second.hits() - before.second), 1050, 50);
 }
 
 TEST(OwnershipLive, ADaemonTakesOverFromItsParent) {

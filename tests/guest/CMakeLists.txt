@@ -13,6 +13,10 @@ foreach(guest arm64-6.1 arm64-6.12 x86-5.10 x86-6.1 x86-6.12)
   perfhook_add_guest_test(${guest} ${run_live} ${guest} ${PROJECT_BINARY_DIR}
     "*Live*.*-*SparseCpusLive*.*")
 endforeach()
+# The other three cover each kernel and each architecture with every suite. These two run only the
+# libraries' suites, which are those that meet the kernel.
+set_tests_properties(guest.arm64-6.12 guest.x86-6.1 PROPERTIES
+  ENVIRONMENT "PERFHOOK_GUEST_SUITES=bpf core counting profile sampling symbols unwind")
 perfhook_add_guest_test(sparse-cpus ${run_live} x86-6.1 ${PROJECT_BINARY_DIR}
   "*SparseCpusLive*.*" --smp 4,maxcpus=128)
 

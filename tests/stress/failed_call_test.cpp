@@ -12,6 +12,7 @@
 #include "support/feature.hpp"
 #include "support/holdings.hpp"
 #include "support/long_form.hpp"
+#include "symbols/code/instruction.hpp"
 
 namespace perfhook::test {
 namespace {
@@ -39,6 +40,8 @@ void expect_clear(const Error& error, int errnum, const Sabotage& sabotage) {
 void attach_with_a_failure(const AttachPath& path, Stage& stage, int ordinal, int errnum,
                            Trial& trial) {
   const Attach attach = path.prepare(stage);
+  // The decoder stays once it is loaded.
+  static_cast<void>(symbols::detail::has_x86_decoder());
   std::set<std::string> held = holdings();
   // It is in use until the process ends.
   static std::optional<Saboteur> saboteur;

@@ -110,7 +110,8 @@ TEST(Latency, ANoteSaysWhenTheProbesAreMuchOfTheTime) {
     return report_of(run(latency_json({hook, "--"}) + command)).at("notes").to_string();
   };
   const std::string notes =
-      notes_of_run("uprobe:" + asset("exits") + ":exit_inner", {asset("exits"), "tail", "500"});
+      notes_of_run("uprobe:" + asset("exits") + ":exit_inner",
+                   {"sh", "-c", "exec \"$0\" tail 500 >/dev/null", asset("exits")});
   EXPECT_TRUE(contains(notes, "measured on an empty function"));
   EXPECT_TRUE(contains(notes, "% of the time"));
   EXPECT_TRUE(contains(notes_of_run("syscall:getppid", workload("getppid 1000")), "% of the time"));

@@ -164,7 +164,7 @@ TEST(LatencyLive, AKernelFunctionIsTimedAndItsMissedReturnsAreInTheLedger) {
       calls_of(report, {{"arg0", 600'000'000'000}}).at("count").as_unsigned();
   EXPECT_LT(timed_calls, 40U);
   EXPECT_EQ(report.at("loss").at("handler_skipped"), 40 - timed_calls);
-  EXPECT_TRUE(has_note(report, "measured on getppid")) << report.to_string();
+  EXPECT_TRUE(has_note(report, "measured on getegid")) << report.to_string();
 }
 
 TEST(LatencyLive, EventsInsideACallFollowItsThreadThroughSleepsAndMigrations) {

@@ -98,9 +98,11 @@ TEST(SampleCommand, RefusesAnythingButOneGroupAndOneRate) {
   EXPECT_TRUE(refused(with({"-e", "cpu-clock", "-F", "10M"}), 2, "cap", "max_sample_rate"));
 }
 
-TEST(SampleCommandLive, ANoteSaysWhenUnfinishedPeriodsAreMuchOfTheCount) {
+// Related tasks may trade their events, and so finish each other's periods. Since Linux 6.12, those
+// of a group that is read at each sample are not traded.
+TEST(SampleCommand, ANoteSaysWhenUnfinishedPeriodsAreMuchOfTheCount) {
   const auto notes = [](std::string_view steps) {
-    return report_of(sample({"-e", "page-faults", "-c", "500", "--format", "json"}, steps))
+    return report_of(sample({"-e", "{page-faults,cs}", "-c", "500", "--format", "json"}, steps))
         .at("notes")
         .to_string();
   };

@@ -38,7 +38,8 @@ namespace {
 
 using perfhook::detail::concat;
 
-void call_getppid() { ::syscall(SYS_getppid); }
+// The caller may be counting its own system calls, but hardly this one.
+void call_getegid() { ::syscall(SYS_getegid); }
 
 // Calls are direct, as these functions have no landing pad for an indirect one.
 void call_empty_function(CallShape shape) {
@@ -94,7 +95,7 @@ Calls time_own_calls(CallTimer& timer, const Hook& hook, const Call& call) {
 double most_that_probes_cost() {
   constexpr int system_calls = 1000;
   const auto start = std::chrono::steady_clock::now();
-  for (int i = 0; i < 20; ++i) ::syscall(SYS_getegid);
+  for (int i = 0; i < 20; ++i) call_getegid();
   const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
   return taken.count() / 20 * system_calls;
 }
@@ -132,7 +133,7 @@ void ProbeCost::measure() {
     const Calls calls = is_user
                             ? time_own_calls(*timer, hook_on_empty_function(shape_),
                                              [&] { call_empty_function(shape_); })
-                            : time_own_calls(*timer, Hook::parse("syscall:getppid"), call_getppid);
+                            : time_own_calls(*timer, Hook::parse("syscall:getegid"), call_getegid);
     quantities_.front().cost_per_call = calls.times().percentile(50);
     for (size_t i = 0; i < calls.counts().size(); ++i) {
       if (const auto total = calls.counts()[i].scaled()) {
@@ -171,7 +172,7 @@ std::string ProbeCost::cost_note() const {
                quantity.name));
   }
   return concat("Each call includes the probes' own cost, measured on ",
-                hook_.kind() == Hook::Kind::uprobe ? "an empty function" : "getppid", " as ",
+                hook_.kind() == Hook::Kind::uprobe ? "an empty function" : "getegid", " as ",
                 perfhook::detail::join(costs), ".");
 }
 

@@ -31,15 +31,15 @@ class Command {
   /// The process and its descendants, from the exec on.
   [[nodiscard]] Target target() const;
 
-  /// Lets it exec, and throws if that fails.
+  /// Lets the held program exec, and throws if that fails.
   void start();
-  /// Sends it a signal, unless its end has been seen.
+  /// Sends the program a signal, unless its end has been seen.
   void signal(int number);
   /// Its exit status as a shell gives it, 128 + N for signal N. Empty while it runs.
   [[nodiscard]] std::optional<int> status();
   /// Starts it if need be and blocks until it has a status. Descendants may live on: see ExitWatch.
   int wait();
-  /// Polls readable once it has a status.
+  /// A descriptor that polls readable once the program has ended.
   [[nodiscard]] int fd() const noexcept;
 
  private:

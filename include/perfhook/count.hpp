@@ -7,7 +7,7 @@ namespace perfhook {
 
 class Count;
 namespace detail {
-/// The same count, from a pinned counter that lost its place.
+/// Marks a count as that of a pinned counter which lost its place on the PMU.
 [[nodiscard]] Count as_evicted(Count count) noexcept;
 }  // namespace detail
 
@@ -17,9 +17,9 @@ namespace detail {
 ///     if (auto cycles = count.scaled()) print(*cycles, count.coverage());
 class Count {
  public:
-  /// Of a counter that never ran.
+  /// Makes the count of a counter that never ran.
   Count() = default;
-  /// From one reading of one perf event.
+  /// Makes a count from one reading of one perf event.
   Count(uint64_t raw, uint64_t enabled_ns, uint64_t running_ns) noexcept
       : raw_(raw), enabled_ns_(enabled_ns), running_ns_(running_ns), estimate_(raw) {
     if (running_ns < enabled_ns) extrapolate();
@@ -30,7 +30,7 @@ class Count {
   /// The time for which it should have counted, summed over threads or CPUs. A thread's time
   /// passes only while the thread runs.
   [[nodiscard]] uint64_t enabled_ns() const noexcept { return enabled_ns_; }
-  /// The part of that for which it did count.
+  /// The part of enabled_ns() for which the counter did count.
   [[nodiscard]] uint64_t running_ns() const noexcept { return running_ns_; }
   /// The estimate for all of enabled_ns(), which is raw() where coverage() is 1. Each thread or CPU
   /// is scaled by itself. Empty if the counter never ran, or was evicted.

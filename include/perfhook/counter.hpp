@@ -38,7 +38,7 @@ struct CounterOptions {
   /// Lets read_per_cpu() work for a thread or process, at the cost of descriptors for each CPU.
   /// Cgroups and the whole system are always counted per CPU.
   bool per_cpu = false;
-  /// The last word on each event's attr, for bits that have no option. It must leave read_format.
+  /// Edits each event's attr last, for bits that have no option. It must not change read_format.
   std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
@@ -57,7 +57,7 @@ class Counter {
   Counter& operator=(Counter&& other) noexcept;
   ~Counter();
 
-  /// Changes nothing while it waits for its target's exec.
+  /// Starts counting. It does nothing while the counter waits for its target's exec.
   void enable();
   void disable();
   /// Starts the value and both times from zero again, those of exited children included.
@@ -67,10 +67,11 @@ class Counter {
   static void enable_all();
   static void disable_all();
 
-  /// Since it was made or reset. For one thread or one CPU this allocates nothing, and a thread
-  /// that reads its own running hardware counter makes no system call where the machine allows it.
+  /// The count since the counter was made or reset. For one thread or CPU it allocates nothing. A
+  /// thread that reads its own running hardware counter makes no system call, where the machine
+  /// allows.
   [[nodiscard]] Count read() const;
-  /// By CPU number. For a thread or process it needs CounterOptions::per_cpu.
+  /// The count of each CPU, by number. For a thread or process it needs CounterOptions::per_cpu.
   [[nodiscard]] std::map<int, Count> read_per_cpu() const;
 
   /// Resets, and counts while `work` runs. It ends disabled, even if `work` throws.
@@ -99,11 +100,12 @@ class Counter {
   [[nodiscard]] std::vector<uint32_t> attached_programs() const;
 
   [[nodiscard]] const Event& event() const;
-  /// The perf descriptor for each thread or CPU. They stay owned by the Counter, and hold until it
-  /// reopens: in refresh(), or in one of the three calls that change it above.
+  /// The perf descriptor for each thread or CPU. They stay owned by the Counter, and may be
+  /// replaced by refresh(), set_filter(), move_breakpoint() and attach_bpf().
   [[nodiscard]] std::vector<int> fds() const;
-  /// The only descriptor, and the kernel's id for it. They throw where there are several.
+  /// The counter's only perf descriptor. Throws if it has several.
   [[nodiscard]] int fd() const;
+  /// The kernel's id for the counter's only perf event. Throws if it has several.
   [[nodiscard]] uint64_t id() const;
 
  private:

@@ -34,7 +34,7 @@ class CpuSet {
   [[nodiscard]] bool empty() const noexcept { return cpus_.empty(); }
   [[nodiscard]] auto begin() const noexcept { return cpus_.begin(); }
   [[nodiscard]] auto end() const noexcept { return cpus_.end(); }
-  /// The form that parse() reads.
+  /// The set as a list such as "0-3,8", which parse() reads.
   [[nodiscard]] std::string to_string() const;
 
   [[nodiscard]] CpuSet operator|(const CpuSet& other) const;

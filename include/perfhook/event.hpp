@@ -39,7 +39,7 @@ class Event {
   /// A tracepoint pattern, "sched:*", stands for each of its matches.
   [[nodiscard]] static std::vector<std::vector<Event>> parse_groups(std::string_view text);
 
-  /// As it was written, modifiers included, or the value of its `name=` term.
+  /// The event as it was written, modifiers included, or the value of its `name=` term.
   [[nodiscard]] const std::string& name() const noexcept;
   /// The `period=` or `freq=` term.
   [[nodiscard]] std::optional<Rate> rate() const noexcept;
@@ -64,9 +64,9 @@ class Event {
   [[nodiscard]] bool counts_user() const noexcept;
   [[nodiscard]] bool counts_kernel() const noexcept;
 
-  /// With more modifiers, as a group's are added to its members: with_modifiers("upp").
+  /// A copy of the event with more modifiers, as in with_modifiers("upp").
   [[nodiscard]] Event with_modifiers(std::string_view letters) const;
-  /// In user mode alone, which needs the least privilege. Its name gains the modifier `u`.
+  /// A copy that counts only user mode, which needs the least privilege. Its name gains a `u`.
   [[nodiscard]] Event user_only() const;
 
  private:
@@ -107,7 +107,7 @@ namespace events {
 enum class Cache { l1_data, l1_instruction, last_level, data_tlb, instruction_tlb, branch, node };
 enum class CacheOperation { load, store, prefetch };
 enum class CacheResult { access, miss };
-/// Throws for a pair that has no meaning, such as a store to the instruction cache.
+/// A generic cache event. Throws for one that has no meaning, such as a store to l1_instruction.
 [[nodiscard]] Event cache(Cache which, CacheOperation operation, CacheResult result);
 
 /// An event of the CPU by the number in its vendor's manual.
@@ -119,7 +119,8 @@ enum class Access { read, write, read_write, execute };
 [[nodiscard]] Event breakpoint(uint64_t address, Access access = Access::read_write,
                                std::optional<uint64_t> length = {});
 
-/// Throws unless this kernel has it and the caller may read tracefs, which need not be mounted.
+/// A tracepoint, as an event. Throws unless this kernel has it and the caller may read tracefs,
+/// which need not be mounted.
 [[nodiscard]] Event tracepoint(std::string_view category, std::string_view name);
 
 }  // namespace events

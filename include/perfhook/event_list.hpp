@@ -15,7 +15,7 @@ struct Access;
 /// An event that has a name on this machine. Whether it can be counted shows when it is opened.
 class ListedEvent {
  public:
-  /// For Event::parse(), which throws for the few that need a further term.
+  /// The name to give Event::parse(), which throws for the few events that need a further term.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] EventKind kind() const noexcept { return kind_; }
   /// A second name, or empty.

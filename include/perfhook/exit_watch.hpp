@@ -23,7 +23,7 @@ class ExitWatch {
   ExitWatch& operator=(ExitWatch&&) noexcept;
   ~ExitWatch();
 
-  /// Does not block.
+  /// Whether the target has ended. It does not block.
   [[nodiscard]] bool ended();
   /// Polls readable when ended() is worth calling again.
   [[nodiscard]] int fd() const noexcept;

@@ -25,7 +25,7 @@ class Group {
   void reset();
 
   [[nodiscard]] std::vector<Count> read() const;
-  /// The form that need not allocate. Throws unless `counts` has one place for each event.
+  /// Reads into `counts`, without allocating. Throws unless it has one place for each event.
   void read(std::span<Count> counts) const;
   [[nodiscard]] std::map<int, std::vector<Count>> read_per_cpu() const;
 

@@ -7,8 +7,8 @@
 
 namespace perfhook {
 
-/// The ledger of what a measurement missed. An entry is empty where the loss could have happened
-/// but was not measured, or this kernel cannot reveal it; 0 means that nothing was lost.
+/// Counts of what a measurement missed. An entry is empty where the loss could have happened but
+/// was not measured, or this kernel cannot reveal it; 0 means that nothing was lost.
 ///
 ///     if (auto full = attached.loss().map_full(); full > 0) warn(*full);
 class Loss {
@@ -29,7 +29,7 @@ class Loss {
   /// Times that a CPU ran unobserved between coming online and the next refresh().
   [[nodiscard]] Entry cpu_gaps() const noexcept { return get(Kind::cpu_gaps); }
 
-  /// Where one source of this loss is unmeasured and another counted some, gives that count.
+  /// The count of one kind of loss. If only some of its sources are measured, it is their sum.
   [[nodiscard]] Entry get(Kind kind) const noexcept;
   /// False if some source of this loss is unmeasured, so that get() is at best a lower bound.
   [[nodiscard]] bool is_exact(Kind kind) const noexcept;
@@ -37,7 +37,7 @@ class Loss {
   /// Enters one source's count; an empty one marks that source as unmeasured.
   Loss& add(Kind kind, Entry count) noexcept;
   Loss& operator+=(const Loss& other) noexcept;
-  /// What was lost since an earlier reading of the same ledger.
+  /// What was lost since an earlier reading from the same measurement.
   [[nodiscard]] Loss operator-(const Loss& earlier) const noexcept;
 
   bool operator==(const Loss&) const = default;

@@ -15,18 +15,18 @@ struct perf_event_attr;
 namespace perfhook {
 
 struct OverflowSignalOptions {
-  /// SIGIO by default. Real-time signals queue, where others merge while one is pending.
+  /// The signal to send, SIGIO by default. Real-time signals queue; others merge while pending.
   std::optional<int> signal{};
-  /// After every N events, not only the first N.
+  /// Sends a signal after every N events, not only after the first N.
   bool repeat = false;
   /// The thread whose events are counted.
   Target target{};
-  /// The id of the thread that gets the signal, if not that one.
+  /// The id of the thread that gets the signal. The default is the thread that is counted.
   std::optional<int> receiver{};
   /// Has the kernel raise SIGTRAP in the counted thread before it runs on in user mode, with the
   /// address of a breakpoint in si_addr. It needs Linux 5.13.
   bool synchronous = false;
-  /// The last word on the event's attr, for bits that have no option.
+  /// Edits the event's attr last, for bits that have no option.
   std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
@@ -52,7 +52,7 @@ class OverflowSignal {
   /// Whether a handler's signal came from this object. Safe in a signal handler.
   [[nodiscard]] bool sent(const siginfo_t& info) const noexcept;
 
-  /// Where it had to do other than asked, as sentences for the user.
+  /// Sentences for the user on anything that could not be done as asked.
   [[nodiscard]] std::vector<std::string> notes() const;
 
  private:

@@ -68,7 +68,7 @@ class Sample {
   [[nodiscard]] int pid() const noexcept { return pid_; }
   [[nodiscard]] int tid() const noexcept { return tid_; }
   [[nodiscard]] int cpu() const noexcept { return cpu_; }
-  /// Nanoseconds; from a Sampler, on CLOCK_MONOTONIC.
+  /// When the sample was taken, in nanoseconds. A Sampler uses CLOCK_MONOTONIC.
   [[nodiscard]] uint64_t time() const noexcept { return time_; }
   /// How many events this sample stands for: its weight in a profile.
   [[nodiscard]] uint64_t period() const noexcept { return period_; }
@@ -84,10 +84,11 @@ class Sample {
 
   /// The address of the data: what faulted, was loaded or hit a watchpoint.
   [[nodiscard]] std::optional<uint64_t> address() const noexcept { return address_; }
-  /// The two halves of the call chain, innermost frame first, without the kernel's markers.
+  /// The kernel's half of the call chain, innermost frame first, without context markers.
   [[nodiscard]] Packed<uint64_t> kernel_frames() const noexcept { return kernel_frames_; }
+  /// The user's half of the call chain, innermost frame first.
   [[nodiscard]] Packed<uint64_t> user_frames() const noexcept { return user_frames_; }
-  /// Empty for a register that was not recorded, and in a kernel thread.
+  /// A user register's value. Empty if it was not recorded, and in a kernel thread.
   [[nodiscard]] std::optional<uint64_t> user_register(unsigned number) const noexcept;
   /// The user stack from the stack pointer up, as far as the kernel could copy it.
   [[nodiscard]] std::span<const std::byte> user_stack() const noexcept { return user_stack_; }
@@ -98,7 +99,7 @@ class Sample {
   /// The cost that the CPU gives the event, usually a latency in cycles.
   [[nodiscard]] std::optional<uint64_t> weight() const noexcept { return weight_; }
   [[nodiscard]] std::optional<DataSource> data_source() const noexcept { return data_source_; }
-  /// Latest first.
+  /// The branches taken just before the sample, latest first.
   [[nodiscard]] Packed<Branch> branches() const noexcept { return branches_; }
 
  private:

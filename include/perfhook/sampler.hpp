@@ -54,7 +54,7 @@ struct SamplerOptions {
   bool time_ordered = false;
   /// Wakes the reader when a ring is half full, which costs less than at every record.
   bool batch_wakeups = false;
-  /// The last word on the sampled event's attr, for bits that have no option.
+  /// Edits the sampled event's attr last, for bits that have no option.
   std::function<void(perf_event_attr&)> adjust_attr{};
 };
 
@@ -100,12 +100,13 @@ class Sampler {
   /// Polls readable when poll() is worth calling. It stays owned by the Sampler.
   [[nodiscard]] int fd() const;
 
-  /// Since it was made. ring_lost includes drops that no LostRecord has told of yet; before Linux
-  /// 6.0 those cannot be counted, and Loss::is_exact() is false while there may be some.
+  /// What was lost since the Sampler was made. ring_lost includes drops that no LostRecord has told
+  /// of yet. Before Linux 6.0 those cannot be counted, and Loss::is_exact() is false if there may
+  /// be some.
   [[nodiscard]] Loss loss() const;
-  /// Where it had to do other than asked, as sentences for the user.
+  /// Sentences for the user on anything that could not be done as asked.
   [[nodiscard]] std::vector<std::string> notes() const;
-  /// For parsing saved Record::bytes() later. set_rate() changes it.
+  /// What Record::parse() needs to read saved Record::bytes() later. set_rate() changes it.
   [[nodiscard]] RecordLayout layout() const;
 
  private:

@@ -32,7 +32,7 @@ class MmapRecord : detail::RecordView {
   [[nodiscard]] uint64_t size() const noexcept;
   /// Where in the file it starts, in bytes.
   [[nodiscard]] uint64_t offset() const noexcept;
-  /// As the process sees it, or a name such as "//anon" or "[vdso]".
+  /// The file's path as the process sees it, or a name such as "//anon" or "[vdso]".
   [[nodiscard]] std::string_view path() const noexcept;
   [[nodiscard]] bool is_executable() const noexcept;
   /// PROT_* and MAP_* bits. Empty in the kernel's older, short form of this record.

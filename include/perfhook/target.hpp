@@ -26,16 +26,16 @@ class Target {
   /// Everything that runs.
   [[nodiscard]] static Target system();
 
-  /// The same tasks, only while they run on these CPUs.
+  /// A copy of the target that is measured only while it runs on these CPUs.
   [[nodiscard]] Target on_cpus(CpuSet cpus) const;
-  /// The same thread or process from its next exec on: measuring then starts by itself.
+  /// A copy of a thread or process target whose measuring starts by itself at its next exec.
   [[nodiscard]] Target from_exec() const;
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   /// The pid or tid. 0 for the calling thread, and for kinds that have none.
   [[nodiscard]] int id() const noexcept { return id_; }
   [[nodiscard]] const std::string& cgroup_path() const noexcept { return cgroup_path_; }
-  /// Empty means every CPU, those that come online later included.
+  /// The chosen CPUs. Empty means every CPU, those that come online later included.
   [[nodiscard]] const std::optional<CpuSet>& cpus() const noexcept { return cpus_; }
   [[nodiscard]] bool starts_at_exec() const noexcept { return starts_at_exec_; }
   /// For messages: "process 42 on CPUs 2-3".

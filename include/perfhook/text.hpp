@@ -7,7 +7,7 @@
 // show.
 namespace perfhook {
 
-/// With U+FFFD for each byte that is not part of a UTF-8 character.
+/// A copy of `text` with U+FFFD for each byte that is not part of a UTF-8 character.
 [[nodiscard]] std::string valid_utf8(std::string_view text);
 
 /// valid_utf8() on one line, with control and text-direction characters spelt out as "\n", "\x1b"

@@ -17,7 +17,7 @@ enum class FieldLayout {
   scalar,    ///< An integer, enum or pointer.
   array,     ///< Elements in place.
   data_loc,  ///< 32 bits: the data's length above, its offset from the record's start below.
-  rel_loc,   ///< The same, but the offset counts from the end of this field.
+  rel_loc,   ///< As data_loc, but the offset counts from the end of this field.
 };
 
 /// One field of the record that a tracepoint writes.
@@ -53,10 +53,10 @@ class TracepointField {
 ///     size_t at = TracepointFormat::find("sched", "sched_switch").field("next_pid").offset();
 class TracepointFormat {
  public:
-  /// Throws not_found, with near matches, only if the kernel lacks it. If tracefs is out of reach
-  /// the kind is not_permitted or not_supported.
+  /// Looks a tracepoint up. Throws not_found, with near matches, if the kernel lacks it, and
+  /// not_permitted or not_supported if tracefs is out of reach.
   [[nodiscard]] static TracepointFormat find(std::string_view category, std::string_view name);
-  /// Those that match two shell patterns, sorted.
+  /// The tracepoints that match two shell patterns, sorted.
   [[nodiscard]] static std::vector<TracepointFormat> list(std::string_view category = "*",
                                                           std::string_view name = "*");
 
@@ -64,9 +64,9 @@ class TracepointFormat {
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// perf_event_attr's config.
   [[nodiscard]] uint64_t id() const noexcept { return id_; }
-  /// Without the `common_` header, which a BPF program cannot read.
+  /// The record's fields, without the `common_` header, which a BPF program cannot read.
   [[nodiscard]] const std::vector<TracepointField>& fields() const noexcept { return fields_; }
-  /// Throws not_found, with near matches.
+  /// One field by name. Throws not_found, with near matches, if there is none.
   [[nodiscard]] const TracepointField& field(std::string_view name) const;
 
  private:

@@ -35,7 +35,8 @@ class [[nodiscard]] Attachment {
 
   /// Everything lost so far: hook_loss() plus Object::loss().
   Loss loss() const;  // NOLINT(*-nodiscard)
-  /// What was lost before the handler ran. Add up these for attachments that share an Object.
+  /// What was lost before the handler ran. Where attachments share an Object, add up their
+  /// hook_loss() and one Object::loss(), since each loss() would count the Object again.
   [[nodiscard]] Loss hook_loss() const;
   /// Remarks for the user on how the request was carried out.
   [[nodiscard]] std::vector<std::string> notes() const;

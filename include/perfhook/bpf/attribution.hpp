@@ -18,7 +18,7 @@ namespace perfhook::bpf {
 
 struct AttributionOptions {
   Target target = Target::system();
-  /// With none, all of the target is one share.
+  /// The keys by which to keep tasks apart. With none, all of the target is one Share.
   std::vector<TaskField> by{};
   /// The most shares between two drains, up to 4,194,304. Each takes about 700 bytes in the kernel.
   uint64_t max_keys = 16'384;
@@ -49,8 +49,8 @@ class Share {
 ///     for (const Share& share : usage.drain()) use(share.key().at("pid"), share.counts()[0]);
 class Attribution : public Measurement {
  public:
-  /// Takes groups as Event::parse_groups() gives them. Events, plus groups that hold a hardware
-  /// event, may number 31.
+  /// Takes groups as Event::parse_groups() gives them. You can ask for up to 31 events. Each group
+  /// with a hardware event in it uses one more of the 31.
   explicit Attribution(const std::vector<std::vector<Event>>& groups,
                        const AttributionOptions& options = {});
 

@@ -49,8 +49,8 @@ struct AttachRequest {
 
 }  // namespace detail
 
-/// The verbs that every builder has. Without a scope verb, the handler sees the whole system. Of
-/// pid(), tid(), cgroup() and target(), at most one applies; cpu() narrows any of them.
+/// The calls that every builder has, such as Kprobe and PerfEvent. By default the handler sees the
+/// whole system. Use at most one of pid(), tid(), cgroup() and target(); cpu() narrows any of them.
 template <class Self>
 class Builder {
  public:

@@ -20,8 +20,9 @@ class RawGlobal {
   [[nodiscard]] const Type& type() const noexcept;
   [[nodiscard]] Value value() const;
 
-  /// Both throw if the size is wrong, and set() for a constant.
+  /// Copies the variable into `bytes`. Throws if their size is not the variable's.
   void get(std::span<std::byte> bytes) const;
+  /// Writes the variable. Throws if the size is wrong, and for a constant.
   void set(std::span<const std::byte> bytes) const;
 
  private:
@@ -32,7 +33,7 @@ class RawGlobal {
   std::shared_ptr<const Impl> impl_;
 };
 
-/// The same as a T.
+/// A global variable of a BPF object, read and written as a `T`.
 ///
 ///     uint64_t runs = object.global<uint64_t>("runs").get();
 template <Plain T>

@@ -28,17 +28,18 @@ class Histogram {
   Histogram(std::vector<Bucket> buckets, uint64_t sum, uint64_t max);
 
   [[nodiscard]] uint64_t count() const noexcept;
-  /// Modulo 2^64.
+  /// The sum of the values, modulo 2^64.
   [[nodiscard]] uint64_t sum() const noexcept { return sum_; }
-  /// These two are empty if there are no values.
+  /// The largest value. Empty if there are no values.
   [[nodiscard]] std::optional<uint64_t> max() const noexcept;
-  /// The least value that `percent` of all do not exceed, within 3.2%. Throws outside 0 to 100.
+  /// The least value that `percent` of all do not exceed, within 3.2%. Empty if there are no
+  /// values. Throws outside 0 to 100.
   [[nodiscard]] std::optional<uint64_t> percentile(double percent) const;
 
-  /// Those that hold a value, in rising order.
+  /// The buckets that hold a value, in rising order.
   [[nodiscard]] const std::vector<Bucket>& buckets() const noexcept { return buckets_; }
-  /// Coarser, for drawing: 0, 1, 2, 3 to 4, 5 to 8 and so on, from the first that holds a value to
-  /// the last, with the empty ones between them.
+  /// Wider buckets, for drawing: 0, 1, 2, 3 to 4, 5 to 8 and so on, from the first that holds a
+  /// value to the last, with the empty ones between them.
   [[nodiscard]] std::vector<Bucket> powers_of_two() const;
 
   /// `{count, sum, p50, p90, p99, max, buckets: [{le, count}]}`, with powers_of_two() as buckets.

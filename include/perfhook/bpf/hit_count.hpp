@@ -13,11 +13,12 @@ namespace perfhook::bpf {
 
 struct HitCountOptions {
   Target target = Target::system();
-  /// A TaskField's name, "arg0", "retval", "stack" or a tracepoint's field: see docs/one-liners.md.
+  /// The keys to count by. Each is a TaskField's name, "arg0", "retval", "stack" or a tracepoint's
+  /// field: see docs/one-liners.md.
   std::vector<std::string> by{};
-  /// Room for keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
+  /// The most keys between two drains, up to 4,194,304. Each takes 80 to 330 bytes in the kernel.
   uint64_t max_keys = 131'072;
-  /// For the key "stack", whose value is a list of names from the root down.
+  /// How stacks are taken for the key "stack", whose value is a list of names from the root down.
   StackOptions stacks{};
 };
 

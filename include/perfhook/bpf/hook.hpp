@@ -37,7 +37,7 @@ class Hook {
   struct Match;
   struct Expansion;
 
-  /// Whether the place exists may show only in attach().
+  /// Reads a hook such as "syscall:openat". Whether the place exists may show only in attach().
   [[nodiscard]] static Hook parse(std::string_view text);
   /// Reads a hook to be given to expand(). Each part but a path may be a shell pattern, and one
   /// that is left out matches everything, as in "usdt:libc" or "sched:". Empty for text that can
@@ -57,15 +57,16 @@ class Hook {
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
   [[nodiscard]] const std::string& category() const noexcept { return category_; }
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  /// The form that parse() reads.
+  /// The hook as text, in the form that parse() reads.
   [[nodiscard]] std::string to_string() const;
 
-  /// The entry or the return of the same function or system call. They throw for other kinds.
+  /// The entry of this function or system call. Throws for other kinds of hook.
   [[nodiscard]] Hook on_entry() const;
+  /// The return of this function or system call. Throws for other kinds of hook.
   [[nodiscard]] Hook on_return() const;
-  /// The same hook, allowed even where it may harm a program: see Uprobe::force().
+  /// A copy of the hook that is allowed even where it may harm a program: see Uprobe::force().
   [[nodiscard]] Hook forced() const;
-  /// The same hook, whose handler gets the site that was hit as its cookie: see
+  /// A copy of the hook whose handler gets the site that was hit as its cookie: see
   /// Builder::index_sites().
   [[nodiscard]] Hook indexed() const;
 
@@ -75,7 +76,7 @@ class Hook {
   /// itself. Offsets and addresses are not understood.
   [[nodiscard]] Expansion expand() const;
 
-  /// As the kind's own builder does. An empty `handler` is the only one of the right type.
+  /// Attaches a handler here. `handler` may be empty if the object has only one of the right type.
   [[nodiscard]] Attachment attach(const Object& object, const std::string& handler,
                                   const Target& target) const;
 

@@ -20,13 +20,13 @@ namespace perfhook::bpf {
 struct LatencyOptions {
   /// Decides at a call's entry whether it is measured.
   Target target = Target::system();
-  /// As HitCountOptions::by. All but "retval" are as they were at the entry.
+  /// The keys by which to keep calls apart, named as in HitCountOptions::by. All but "retval" are
+  /// read at the entry.
   std::vector<std::string> by{};
-  /// Events to count inside the calls, as Event::parse_groups() gives them. Events, plus groups
-  /// that hold a hardware event, may number 15.
+  /// Events to count inside the calls, as Event::parse_groups() gives them. You can ask for up to
+  /// 15. Each group with a hardware event in it uses one more of the 15.
   std::vector<std::vector<Event>> with{};
-  /// Room for so many keys between two drains, up to 4,194,304. Each takes about 5 KB in the
-  /// kernel.
+  /// The most keys between two drains, up to 4,194,304. Each takes about 5 KB in the kernel.
   uint64_t max_keys = 4096;
 };
 
@@ -56,8 +56,8 @@ class Calls {
 /// room, and handler_skipped those whose entry, return or counters were missed.
 ///
 ///     Latency reads{Hook::parse("syscall:read"), {.with = {{events::cycles()}}}};
-///     for (const Calls& calls : reads.drain()) use(calls.times().percentile(99),
-///     calls.counts()[0]);
+///     for (const Calls& calls : reads.drain())
+///       use(calls.times().percentile(99), calls.counts()[0]);
 class Latency : public Measurement {
  public:
   /// Takes a kprobe, uprobe or syscall. It measures what its probes add, on calls that the calling

@@ -63,7 +63,7 @@ class Map {
   RawMap raw_;
 };
 
-/// The same for a map that holds a V for each CPU.
+/// A per-CPU hash or array, in which each key K has a V for each CPU.
 ///
 ///     for (const auto& [pid, v] : object.per_cpu_map<uint32_t, uint64_t>("cycles").snapshot())
 ///       use(pid, v.sum());

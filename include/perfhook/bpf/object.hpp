@@ -29,8 +29,9 @@ struct ObjectAccess;
 ///     std::optional<uint64_t> hits = object.map<uint32_t, uint64_t>("hits").get(0);
 class Object {
  public:
-  /// These three may throw VerifierError.
+  /// Loads a compiled object from a file. Throws VerifierError if the kernel refuses a handler.
   [[nodiscard]] static Object load(const std::string& path);
+  /// Loads a compiled object from memory, as load() does from a file.
   [[nodiscard]] static Object from_bytes(std::span<const std::byte> elf,
                                          std::string_view name = "object");
   template <class Skeleton>
@@ -46,13 +47,13 @@ class Object {
   ~Object() = default;
 
   [[nodiscard]] std::vector<HandlerInfo> handlers() const;
-  /// Global variables appear as ".bss", ".data" and ".rodata". Of the kit, only rings and tables
-  /// do.
+  /// The object's maps. Global variables appear as ".bss", ".data" and ".rodata". Of what the kit
+  /// declares, only rings and tables are listed.
   [[nodiscard]] std::vector<MapInfo> maps() const;
   /// All that was declared with <perfhook/kit.bpf.h>.
   [[nodiscard]] std::vector<AggregateInfo> aggregates() const;
 
-  /// Each throws not_found, with the names that exist, if there is no such thing.
+  /// A map by name. Like every lookup by name, it throws not_found with the names that exist.
   [[nodiscard]] RawMap raw_map(std::string_view name) const;
   template <Plain K, Plain V>
   [[nodiscard]] Map<K, V> map(std::string_view name) const {
@@ -88,7 +89,7 @@ class Object {
   /// unmeasured if the object has a plain hash map, and that for rings if it has a plain ring.
   [[nodiscard]] Loss loss() const;
 
-  /// For calls into libbpf. It stays owned as before.
+  /// libbpf's own object, for calls into libbpf. Its ownership does not pass to the caller.
   [[nodiscard]] bpf_object* native() const;
 
  private:

@@ -43,9 +43,9 @@ struct HandlerInfo {
 ///     auto object = ObjectSpec::open("slow.bpf.o").set("min_ns", 1000).leave_out("debug").load();
 class ObjectSpec {
  public:
-  /// Takes a regular file of up to 128 MiB.
+  /// Opens a compiled object, which must be a regular file of up to 128 MiB.
   [[nodiscard]] static ObjectSpec open(const std::string& path);
-  /// `name` is for messages. The bytes are not needed after the call.
+  /// Opens an object in memory, whose bytes are not needed after the call. `name` is for messages.
   [[nodiscard]] static ObjectSpec from_bytes(std::span<const std::byte> elf,
                                              std::string_view name = "object");
   /// The object embedded in a bpftool skeleton: from_skeleton<cycles_bpf>().
@@ -67,7 +67,7 @@ class ObjectSpec {
   /// Sets a `const volatile` constant, or a global's first value. It must fit the variable's type:
   /// a number in range, a bool, text for a char array or an enum, a list, or a record.
   ObjectSpec& set(std::string_view variable, const Value& value);
-  /// The same from an enum, or from a struct or std::array of the variable's size.
+  /// Sets a variable from an enum, or from a struct or std::array of the variable's size.
   template <Plain T>
   requires(std::is_enum_v<T> ||
            !std::convertible_to<T, Value>) ObjectSpec& set(std::string_view variable,
@@ -78,8 +78,8 @@ class ObjectSpec {
       return set_bytes(variable, detail::bytes_of(value));
     }
   }
-  /// The same from what a user typed: "42", "-1", "0x2a", "true", "1.5", an enum's name, a string,
-  /// or an array's items with commas between them.
+  /// Sets a variable from what a user typed: "42", "-1", "0x2a", "true", "1.5", an enum's name, a
+  /// string, or an array's items with commas between them.
   ObjectSpec& set_from_text(std::string_view variable, std::string_view text);
 
   /// The most keys that a map or aggregate holds, or a ring's bytes (a power of two, in pages).

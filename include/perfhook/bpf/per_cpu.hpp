@@ -37,7 +37,7 @@ class PerCpu {
   /// Every possible CPU, online or not.
   [[nodiscard]] const CpuSet& cpus() const noexcept { return block_->cpus; }
 
-  /// By CPU number. Throws if that is not one of cpus().
+  /// The value of one CPU, by its number. Throws if that is not one of cpus().
   [[nodiscard]] V operator[](int cpu) const {
     if (const auto index = cpus().index_of(cpu)) return slot(*index);
     throw Error(ErrorKind::not_found, "this machine has no CPU " + std::to_string(cpu),

@@ -28,8 +28,10 @@ class Slices;
 class PerfEvent : public Builder<PerfEvent> {
  public:
   PerfEvent& event(Event event);
-  /// Exactly one of these two, unless the event has its own `period=` or `freq=` term.
+  /// Runs the handler once every so many events. Call either this or sample_frequency(), unless the
+  /// event has its own `period=` or `freq=` term.
   PerfEvent& sample_period(uint64_t events);
+  /// Runs the handler about so many times a second.
   PerfEvent& sample_frequency(uint64_t hertz);
 
   /// Counts `event` in the same group, and puts each CPU's counter at that CPU's index of the perf
@@ -43,7 +45,7 @@ class PerfEvent : public Builder<PerfEvent> {
   /// thread, and the handler runs only while that event is enabled.
   PerfEvent& group_fd(int leader);
 
-  /// Leaves nothing attached if it throws. A builder can be used again.
+  /// Opens the events and attaches the handler, or nothing if it throws. It can be called again.
   [[nodiscard]] Attachment attach(const Object& object) const;
 
  private:

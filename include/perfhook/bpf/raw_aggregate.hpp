@@ -39,13 +39,14 @@ class Tally {
  public:
   [[nodiscard]] size_t size() const noexcept { return size_; }
   [[nodiscard]] std::span<const std::byte> key(size_t index) const noexcept;
-  /// The first is for sums alone and the second for histograms; `index` is below size().
+  /// The bytes of one key's sums, in a tally of sums. `index` must be below size().
   [[nodiscard]] std::span<const std::byte> sums(size_t index) const noexcept;
+  /// One key's histogram, in a tally of histograms.
   [[nodiscard]] const Histogram& histogram(size_t index) const { return histograms_.at(index); }
 
-  /// Decoded, and sorted by key. A histogram is shown as its to_value().
+  /// Every entry, decoded and sorted by key. A histogram is shown as its to_value().
   [[nodiscard]] std::vector<Row> rows() const;
-  /// Likewise, with histograms that can be added up. Empty for sums.
+  /// Every histogram with its decoded key, sorted by key. Empty for a tally of sums.
   [[nodiscard]] std::vector<std::pair<Value, Histogram>> histograms() const;
 
  private:
@@ -70,7 +71,7 @@ class RawAggregate {
   explicit RawAggregate(std::shared_ptr<Impl> impl) noexcept;
 
   [[nodiscard]] const AggregateInfo& info() const noexcept;
-  /// Of size 0 for a ring or a counter.
+  /// The type of the keys. Its size is 0 for a ring or a counter.
   [[nodiscard]] const Type& key_type() const noexcept;
   /// For a ring, the type of its records; for histograms and counters, a 64-bit integer.
   [[nodiscard]] const Type& value_type() const noexcept;
@@ -79,11 +80,11 @@ class RawAggregate {
   /// exactly one drain. It waits for the handlers that are running, typically 5 to 30 ms, and makes
   /// none of them skip a hit. The first call creates a second map of the same size.
   [[nodiscard]] Tally drain() const;
-  /// Drains each, with one wait for them all.
+  /// Drains several aggregates, and waits for running handlers only once.
   [[nodiscard]] static std::vector<Tally> drain_together(std::span<const RawAggregate> aggregates);
-  /// What drain() would give, left in place and without the wait: the last read, once the handlers
-  /// are detached. While they run, it can show part of an update, and they can skip hits on the
-  /// caller's CPU as during RawMap's calls.
+  /// Reads what drain() would give, but leaves it in place and does not wait. Use it for the last
+  /// read, once the handlers are detached. While they run it can show part of an update, and they
+  /// can skip hits on the caller's CPU.
   [[nodiscard]] Tally peek() const;
 
   /// The failed updates since the load: ring_lost for a ring, handler_skipped for runs that could

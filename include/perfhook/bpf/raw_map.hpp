@@ -15,12 +15,12 @@
 
 namespace perfhook::bpf {
 
-/// More kinds may be added.
+/// What sort of map it is. More kinds may be added.
 enum class MapKind {
   hash,              ///< Plain or LRU, shared or per-CPU.
   array,             ///< Shared or per-CPU.
   globals,           ///< .data or .bss: one entry, a record of variables.
-  constants,         ///< .rodata or .kconfig, likewise.
+  constants,         ///< .rodata or .kconfig: one entry, a record of constants.
   ring_buffer,       ///< For RingBuffer.
   perf_event_array,  ///< For PerfBuffer, or for grouped counters.
   stack_trace,
@@ -55,7 +55,7 @@ class RawMap {
   explicit RawMap(std::shared_ptr<const Impl> impl) noexcept;
 
   [[nodiscard]] const MapInfo& info() const noexcept;
-  /// Stays owned by this view.
+  /// The map's descriptor, which stays owned by this view.
   [[nodiscard]] int fd() const noexcept;
   [[nodiscard]] const Type& key_type() const noexcept;
   [[nodiscard]] const Type& value_type() const noexcept;
@@ -65,11 +65,11 @@ class RawMap {
   /// order, each padded to a multiple of 8.
   [[nodiscard]] size_t entry_size() const noexcept;
 
-  /// False if the key is absent. These three throw if a size is wrong.
+  /// Copies a key's entry into `entry`; false if the key is absent. Throws if a size is wrong.
   [[nodiscard]] bool get(Bytes key, std::span<std::byte> entry) const;
-  /// Throws limit_reached if the map is full.
+  /// Stores a key's entry. Throws if a size is wrong, and limit_reached if the map is full.
   void set(Bytes key, Bytes entry) const;
-  /// False if the key was absent. An array's entry is zeroed.
+  /// Erases a key, or zeroes an array's entry; false if it was absent. Throws if its size is wrong.
   bool erase(Bytes key) const;  // NOLINT(*-nodiscard)
   /// Erases every key. A handler's update at that moment may be lost: see Sums for exact intervals.
   void clear() const;

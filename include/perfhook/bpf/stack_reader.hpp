@@ -47,8 +47,8 @@ class CapturedStack {
 /// How the callers of user code are found.
 enum class Unwind {
   automatic,       ///< By each file's unwind tables, and by the frame pointer where there are none.
-  frame_pointers,  ///< Alone. It needs no tables, and cuts or thins the stacks of most programs.
-  tables,          ///< Alone. A stack is cut at code that has none, such as a JIT's.
+  frame_pointers,  ///< By frame pointers only. Most programs lack them, and then lose callers.
+  tables,          ///< By unwind tables only. A stack is cut at code without any, as a JIT's.
 };
 
 struct StackOptions {
@@ -86,24 +86,26 @@ class StackReader {
   /// is readable, and about ten times a second. It gives the number of stacks that were met for
   /// the first time since forget_unused().
   size_t poll(std::chrono::milliseconds timeout);
-  /// It stays owned by the reader.
+  /// The descriptor to wait on for poll(). It stays owned by the reader.
   [[nodiscard]] int fd() const;
   /// Follows CPUs that have come online, and frees what exited processes left. Call it about once
   /// a second.
   void refresh();
 
-  /// Null for a lost stack or an unknown id. The result is valid until forget_unused().
+  /// The stack with this id, valid until forget_unused(). Null if it was lost or is unknown.
   [[nodiscard]] const CapturedStack* find(const StackId& id);
-  /// One result for each location.
+  /// Names locations, and gives one Symbol for each.
   [[nodiscard]] std::vector<symbols::Symbol> symbolize(
       std::span<const symbols::Location> locations);
-  /// Keeps memory flat on a long run. Call it after each drain of all the aggregates that hold
-  /// ids: it drops the stacks that no handler has met since the last call but one.
+  /// Frees the stacks that are no longer in use, which keeps memory flat on a long run. Call it
+  /// after each drain of all the aggregates that hold ids. A stack is freed by the third call after
+  /// a handler last took it.
   void forget_unused();
 
   /// The bytes of StackOptions::unwind_memory that are taken now.
   [[nodiscard]] size_t unwind_memory_in_use() const;
-  /// The reader's own: ring_lost counts dropped notices of mappings. Object::loss() has stack_lost.
+  /// What the reader itself lost: ring_lost counts dropped notices of mappings. Lost stacks are
+  /// counted in Object::loss().
   [[nodiscard]] Loss loss() const;
   [[nodiscard]] std::vector<std::string> notes() const;
 

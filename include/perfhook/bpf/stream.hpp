@@ -17,7 +17,8 @@ namespace perfhook::bpf {
 namespace detail {
 class StreamSource;
 
-/// Makes a callback for bytes of one for T, which gets an aligned copy.
+/// Wraps a callback that takes a `T` so that it can be given a record's raw bytes. The bytes are
+/// copied, since a record may be unaligned.
 template <Plain T, class Callback>
 auto decoding(Callback callback) {
   return [use = std::move(callback)](std::span<const std::byte> record) mutable {
@@ -95,8 +96,8 @@ class RingBuffer : public RawStream {
   }
 };
 
-/// The same for a BPF_MAP_TYPE_PERF_EVENT_ARRAY that bpf_perf_event_output() writes to. Each CPU
-/// has a ring of its own, so only the records of one CPU come in order.
+/// A BPF_MAP_TYPE_PERF_EVENT_ARRAY to which bpf_perf_event_output() writes records that are each
+/// one T. Each CPU has a ring of its own, so only the records of one CPU come in order.
 template <Plain T>
 class PerfBuffer : public RawStream {
  public:
@@ -131,7 +132,7 @@ class StreamSet {
                detail::decoding<typename Typed::value_type>(std::move(callback)));
   }
 
-  /// Each does for all the streams what RawStream's does for one.
+  /// Waits as RawStream::poll() does, and passes the records of each stream to its own callback.
   size_t poll(std::chrono::milliseconds timeout);
   [[nodiscard]] int fd() const;
   void refresh();

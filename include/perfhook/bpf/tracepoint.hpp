@@ -10,8 +10,7 @@ namespace perfhook::bpf {
 /// Runs a SEC("tracepoint") handler on the record that a tracepoint writes. Whatever it returns,
 /// other perf users still see the hit. tracefs need not be mounted.
 ///
-///     auto attached = Tracepoint{"sched",
-///     "sched_switch"}.handler("on_switch").pid(p).attach(object);
+///     auto attached = Tracepoint{"sched", "sched_switch"}.handler("on_switch").attach(object);
 class Tracepoint : public Builder<Tracepoint> {
  public:
   Tracepoint(std::string category, std::string name)

@@ -22,7 +22,7 @@ struct Layout;
 /// value that has no name, is decimal text.
 class Type {
  public:
-  /// So many bytes that nothing describes. They decode to hex text.
+  /// A type of `size` bytes that nothing describes. They decode to hex text.
   [[nodiscard]] static Type opaque(size_t size);
   explicit Type(std::shared_ptr<const detail::Layout> layout) noexcept;
 
@@ -33,7 +33,7 @@ class Type {
 
   /// Reads the first size() bytes. Throws if there are fewer.
   [[nodiscard]] Value decode(std::span<const std::byte> bytes) const;
-  /// The reverse. Fields and items that are left out are zero. Throws if the value does not fit.
+  /// Turns a value into bytes. Fields and items left out are zero. Throws if it does not fit.
   [[nodiscard]] std::vector<std::byte> encode(const Value& value) const;
   /// Zeroes the bits that belong to no field, as the kernel compares keys byte by byte.
   void clear_padding(std::span<std::byte> bytes) const;

@@ -67,9 +67,9 @@ class Value {
   [[nodiscard]] const List& items() const;
   [[nodiscard]] const Record& fields() const;
 
-  /// Null unless this is a record with that field.
+  /// A field of a record. Null unless this is a record with that field.
   [[nodiscard]] const Value* find(std::string_view field) const noexcept;
-  /// Throws where find() gives null.
+  /// A field of a record. Throws unless this is a record with that field.
   [[nodiscard]] const Value& at(std::string_view field) const;
 
   /// One line, as `{pid: 42, comm: 'app'}`, with control characters escaped.
@@ -78,7 +78,8 @@ class Value {
   /// Adds numbers, lists item by item and records field by field. Booleans are or-ed. An empty text
   /// yields to the other. What has no sum, such as two different texts, becomes null and stays so.
   Value& operator+=(const Value& other);
-  /// Subtracts in the same way; a number that fell gives a negative one. All else stays as it is.
+  /// Subtracts numbers, lists item by item and records field by field. A number that fell gives a
+  /// negative one. All else stays as it is.
   Value& operator-=(const Value& earlier);
 
   /// A total order. Integers compare by value, whether signed or not.

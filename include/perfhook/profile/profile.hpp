@@ -26,9 +26,9 @@ struct Frame {
   bool kernel = false;
   /// The program, library or kernel module. Empty if unknown.
   std::string file{};
-  /// Of the instruction: its offset in `file`, or else its address in memory.
+  /// The instruction's offset in `file`, or else its address in memory.
   std::optional<uint64_t> address{};
-  /// Empty, and 0, if unknown or not asked for.
+  /// The source file, beside its `line`. They are empty and 0 if unknown or not asked for.
   std::string source_file{};
   uint32_t line = 0;
   /// Whether the compiler merged this call into the frame before it, which is its caller.

@@ -13,16 +13,17 @@
 namespace perfhook::profile {
 
 struct ProfilerOptions {
-  /// The default is the calling thread.
+  /// Whose stacks to sample. The default is the calling thread.
   Target target{};
-  /// The default is cycles, or cpu-clock with a note where there is no PMU.
+  /// What to sample. The default is cycles, or cpu-clock with a note where there is no PMU.
   std::optional<Event> event{};
-  /// The default is the event's own term, or else 999 Hz, or every hit of a tracepoint.
+  /// How often to sample. The default is the event's own term, or else 999 Hz, or every hit of a
+  /// tracepoint.
   std::optional<Rate> rate{};
   /// Up to 8 events. A sample gets what each rose in its thread since that thread's last sample.
   std::vector<Event> with{};
   bpf::StackOptions stacks{};
-  /// Room in the kernel for different stacks. poll() empties it when it is a quarter full.
+  /// The most different stacks that the kernel holds. poll() takes them out at a quarter of this.
   uint32_t max_stacks = 32'768;
 };
 
@@ -39,7 +40,7 @@ class Profiler : public bpf::Measurement {
   /// What has been sampled, and lost, since the previous drain(). Each sample is in exactly one.
   [[nodiscard]] Profile drain();
 
-  /// The one that is sampled.
+  /// The event that is sampled.
   [[nodiscard]] const Event& event() const;
   /// How many samples have been taken since the start.
   [[nodiscard]] uint64_t samples() const;

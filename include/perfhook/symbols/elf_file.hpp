@@ -96,9 +96,9 @@ class ElfFile {
   /// A path that reaches this very file while this object lives, even if it has been deleted or
   /// lies in another mount namespace. Give this one to the kernel.
   [[nodiscard]] std::string pinned_path() const;
-  /// In hexadecimal; empty if it has none.
+  /// The file's build id in hexadecimal; empty if it has none.
   [[nodiscard]] const std::string& build_id() const noexcept;
-  /// Go moves its stacks, so a return probe can crash such a program.
+  /// Whether it is a Go program. Go moves its stacks, so a return probe can crash one.
   [[nodiscard]] bool is_go() const;
 
   /// The functions whose name or symbol matches a shell pattern, sorted by name.
@@ -108,9 +108,9 @@ class ElfFile {
   /// result has its own offset. Throws rather than give none (with near matches), an IFUNC, or
   /// one of several local functions that share the name.
   [[nodiscard]] std::vector<Function> resolve(std::string_view name) const;
-  /// Throws unless the address lies in the file's code.
+  /// The file offset of an address. Throws unless it lies in the file's code.
   [[nodiscard]] FileOffset offset_of(Address address) const;
-  /// Throws unless the offset lies in the file's code.
+  /// The address of a file offset. Throws unless it lies in the file's code.
   [[nodiscard]] Address address_of(FileOffset offset) const;
 
   [[nodiscard]] std::vector<UsdtSite> usdt_sites() const;

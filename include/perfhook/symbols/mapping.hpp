@@ -12,7 +12,7 @@ namespace perfhook::symbols {
 struct Mapping {
   uint64_t start = 0;
   uint64_t size = 0;
-  /// Of `start` within the file.
+  /// The position of `start` within the file.
   uint64_t offset = 0;
   /// As the kernel spells it: a path, perhaps ending in " (deleted)"; "[vdso]"; "//anon" or empty.
   std::string path{};

@@ -29,7 +29,7 @@ class Location {
   [[nodiscard]] bool is_kernel() const noexcept { return is_kernel_; }
   /// False if no mapping of the process was known to hold the address.
   [[nodiscard]] bool is_mapped() const noexcept { return is_kernel_ || source_ != nullptr; }
-  /// Within the file. Where there is no file, it is the address.
+  /// The offset within the file. Where there is no file, it is the address.
   [[nodiscard]] uint64_t offset() const noexcept { return offset_; }
 
   [[nodiscard]] size_t hash() const noexcept;
@@ -57,7 +57,7 @@ class SourceFrame {
  public:
   [[nodiscard]] const std::string& function() const noexcept { return function_; }
   [[nodiscard]] const std::string& file() const noexcept { return file_; }
-  /// From 1; 0 if the compiler gave none.
+  /// The line number, from 1; 0 if the compiler gave none.
   [[nodiscard]] uint32_t line() const noexcept { return line_; }
 
  private:
@@ -75,7 +75,7 @@ class Symbol {
   [[nodiscard]] Miss miss() const noexcept { return miss_; }
   /// The path as the process saw it; or "[vdso]", "[jit]", "[kernel]", "[MODULE]"; or empty.
   [[nodiscard]] const std::string& file() const noexcept { return file_; }
-  /// In hexadecimal; empty if unknown.
+  /// The file's build id in hexadecimal; empty if unknown.
   [[nodiscard]] const std::string& build_id() const noexcept { return build_id_; }
   /// With `source_lines`, where the file has them: the function itself, then each call that was
   /// inlined into the one before.
@@ -131,7 +131,7 @@ class Symbolizer {
   bool add_process(pid_t pid);
   /// Opens the file, and reads only its headers. A mapping hides those that it overlaps.
   void on_mmap(pid_t pid, const Mapping& mapping, Timestamp time);
-  /// A new thread, for which both pids are equal, is ignored.
+  /// Gives a new process its parent's mappings. A new thread, whose two pids are equal, is ignored.
   void on_fork(pid_t parent, pid_t child, Timestamp time);
   void on_exec(pid_t pid, Timestamp time);
   /// The process's first thread has exited. If others still run, it is kept until they have too.
@@ -148,7 +148,7 @@ class Symbolizer {
   /// For a return address pass one less, so that it falls within the call.
   [[nodiscard]] std::vector<Location> locate(pid_t pid, std::span<const uint64_t> addresses,
                                              Timestamp time = Timestamp::max());
-  /// One result for each location. A file's tables are loaded when first needed.
+  /// Names locations, and gives one Symbol for each. A file's tables are loaded when first needed.
   [[nodiscard]] std::vector<Symbol> symbolize(std::span<const Location> locations);
 
   /// One remark for each file whose names could not be had, and one if the kernel's are hidden.

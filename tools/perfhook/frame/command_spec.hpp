@@ -52,8 +52,8 @@ struct Cure {
 /// It has exactly one of `collect` and `execute`. commands.hpp lists them all.
 ///
 ///     CommandSpec count_command() {
-///       return {.name = "count", .summary = "Count hits", .positionals = {{"HOOK", "What to
-///       count"}},
+///       return {.name = "count", .summary = "Count hits",
+///               .positionals = {{"HOOK", "What to count"}},
 ///               .options = {{.name = "max-keys", .value_name = "N", .help = "Room for N keys"}},
 ///               .collect = make_collector<CountCollector>};
 ///     }

@@ -1,4 +1,12 @@
+include(CheckIncludeFileCXX)
+check_include_file_cxx(fmt/core.h PERFHOOK_HAS_FMT)
+if(NOT PERFHOOK_HAS_FMT)
+  unset(PERFHOOK_HAS_FMT CACHE)
+  message(FATAL_ERROR "The headers of fmt are missing. On Debian: apt-get install libfmt-dev")
+endif()
+
 perfhook_add_component(core base sys event perf)
+set_source_files_properties(base/formatter.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(PERFHOOK_CORE_ONLY)
   return()
 endif()

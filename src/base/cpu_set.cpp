@@ -9,8 +9,6 @@
 namespace perfhook {
 namespace {
 
-using detail::concat;
-
 constexpr int highest_cpu = 65535;
 
 }  // namespace
@@ -20,8 +18,8 @@ CpuSet::CpuSet(std::vector<int> cpus) : cpus_(std::move(cpus)) {
   cpus_.erase(std::unique(cpus_.begin(), cpus_.end()), cpus_.end());
   for (const int cpu : cpus_) {
     if (cpu < 0 || cpu > highest_cpu) {
-      throw Error(ErrorKind::invalid_argument, concat(cpu, " is not a CPU number"),
-                  concat("CPU numbers run from 0 to ", highest_cpu));
+      throw Error(ErrorKind::invalid_argument, formatted("{} is not a CPU number", cpu),
+                  formatted("CPU numbers run from 0 to {}", highest_cpu));
     }
   }
 }
@@ -37,9 +35,9 @@ CpuSet CpuSet::parse(std::string_view list) {
     const auto last = detail::parse_number<int>(detail::trim(ends.back()));
     if (ends.size() > 2 || !first || !last || *first > *last || *last > highest_cpu) {
       throw Error(ErrorKind::invalid_argument,
-                  concat("cannot read the CPU list ", detail::quote(list), ": ",
-                         detail::quote(item), " is not a CPU number or a rising range"),
-                  concat("write numbers from 0 to ", highest_cpu, ", as in '0-3,8'"));
+                  formatted("cannot read the CPU list {}: {} is not a CPU number or a rising range",
+                            detail::quote(list), detail::quote(item)),
+                  formatted("write numbers from 0 to {}, as in '0-3,8'", highest_cpu));
     }
     ranges.emplace_back(*first, *last);
   }
@@ -64,7 +62,8 @@ std::string CpuSet::to_string() const {
   std::vector<std::string> ranges;
   for (size_t first = 0, last = 0; first < cpus_.size(); first = ++last) {
     while (last + 1 < cpus_.size() && cpus_[last + 1] == cpus_[last] + 1) ++last;
-    ranges.push_back(first == last ? concat(cpus_[first]) : concat(cpus_[first], '-', cpus_[last]));
+    ranges.push_back(first == last ? formatted("{}", cpus_[first])
+                                   : formatted("{}-{}", cpus_[first], cpus_[last]));
   }
   return detail::join(ranges, ",");
 }

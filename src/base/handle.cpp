@@ -7,7 +7,7 @@
 namespace perfhook::detail {
 
 void refuse_moved_from(std::string_view type) {
-  throw Error(ErrorKind::invalid_argument, concat("this ", type, " has been moved from"),
+  throw Error(ErrorKind::invalid_argument, formatted("this {} has been moved from", type),
               "use the one that it was moved to");
 }
 

@@ -13,8 +13,8 @@ constexpr uint32_t most_measured_keys = 4U << 20;
 
 inline uint64_t checked_max_keys(uint64_t keys) {
   if (keys >= 1 && keys <= most_measured_keys) return keys;
-  throw Error(ErrorKind::invalid_argument, concat("cannot make room for ", keys, " keys"),
-              concat("give from 1 to ", most_measured_keys));
+  throw Error(ErrorKind::invalid_argument, formatted("cannot make room for {} keys", keys),
+              formatted("give from 1 to {}", most_measured_keys));
 }
 
 }  // namespace perfhook::detail

@@ -46,9 +46,10 @@ std::vector<std::string> ShownNotes::take_new(const std::vector<std::string>& no
 }
 
 std::string note_on_missing_counter(const std::string& map) {
-  return concat("Counter ", quote(map),
-                " has no event from any attachment, so handlers that read it get nothing. Give it "
-                "one with PerfEvent::member().");
+  return formatted(
+      "Counter {} has no event from any attachment, so handlers that read it get nothing. Give it "
+      "one with PerfEvent::member().",
+      quote(map));
 }
 
 }  // namespace perfhook::detail

@@ -10,8 +10,8 @@ namespace perfhook {
 Rate::Rate(uint64_t value, bool is_frequency) : value_(value), is_frequency_(is_frequency) {
   if (value != 0 && value <= std::numeric_limits<int64_t>::max()) return;
   throw Error(ErrorKind::invalid_argument,
-              detail::concat("a ", is_frequency ? "frequency" : "period", " of ", value,
-                             value == 0 ? " would never overflow" : " is too large"),
+              formatted("a {} of {}{}", is_frequency ? "frequency" : "period", value,
+                        value == 0 ? " would never overflow" : " is too large"),
               is_frequency ? "give the overflows per second, such as 99"
                            : "give the events between overflows, such as 1000000");
 }

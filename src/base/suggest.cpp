@@ -63,7 +63,7 @@ std::string suggest(std::string_view name, std::span<const std::string> known,
   for (const auto& [rank, candidate] : ranked) {
     if (closest.size() < most) closest.push_back(quote(candidate));
   }
-  return "did you mean " + join(closest, " or ") + "?";
+  return formatted("did you mean {}?", join(closest, " or "));
 }
 
 }  // namespace perfhook::detail

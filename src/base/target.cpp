@@ -6,12 +6,10 @@
 namespace perfhook {
 namespace {
 
-using detail::concat;
-
 // To perf_event_open, 0 means the caller and -1 everything: a slip must not widen the scope.
 int checked_id(int id, const char* noun) {
   if (id > 0) return id;
-  throw Error(ErrorKind::invalid_argument, concat(id, " is not a ", noun, " id"),
+  throw Error(ErrorKind::invalid_argument, formatted("{} is not a {} id", id, noun),
               "ids start at 1; 'ps -eT' lists them");
 }
 
@@ -60,7 +58,7 @@ Target Target::on_cpus(CpuSet cpus) const {
 Target Target::from_exec() const {
   if (kind_ != Kind::thread && kind_ != Kind::process) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot wait for ", to_string(), " to exec: only a task can"),
+                formatted("cannot wait for {} to exec: only a task can", to_string()),
                 "aim at a process or a thread");
   }
   Target target = *this;
@@ -72,10 +70,10 @@ std::string Target::to_string() const {
   std::string text;
   switch (kind_) {
     case Kind::thread:
-      text = id_ == 0 ? "the calling thread" : concat("thread ", id_);
+      text = id_ == 0 ? "the calling thread" : formatted("thread {}", id_);
       break;
     case Kind::process:
-      text = concat("process ", id_);
+      text = formatted("process {}", id_);
       break;
     case Kind::cgroup:
       text = "cgroup " + detail::quote(cgroup_path_);
@@ -84,7 +82,8 @@ std::string Target::to_string() const {
       text = "the whole system";
       break;
   }
-  if (cpus_) text += concat(cpus_->size() == 1 ? " on CPU " : " on CPUs ", cpus_->to_string());
+  if (cpus_)
+    text += formatted("{}{}", cpus_->size() == 1 ? " on CPU " : " on CPUs ", cpus_->to_string());
   return text;
 }
 

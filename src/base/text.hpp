@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/core.h>
 #include <perfhook/text.hpp>
 
 #include <charconv>
@@ -8,23 +9,18 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 namespace perfhook::detail {
 
-inline void append(std::string& out, std::string_view text) { out += text; }
-inline void append(std::string& out, char c) { out += c; }
-template <class Number>
-requires std::is_integral_v<Number>
-void append(std::string& out, Number number) { out += std::to_string(number); }
+/// The only caller of fmt's formatter, which is compiled into the library once.
+std::string vformatted(fmt::string_view text, fmt::format_args values);
 
-/// Joins text and integers: concat("CPU ", 3, " is offline").
-template <class... Parts>
-std::string concat(const Parts&... parts) {
-  std::string out;
-  (append(out, parts), ...);
-  return out;
+/// Fills in fmt's placeholders: formatted("CPU {} is offline", 3). Text from outside goes in the
+/// values, never in `text`, which is checked when it is compiled.
+template <class... Values>
+std::string formatted(fmt::format_string<const Values&...> text, const Values&... values) {
+  return vformatted(text, fmt::make_format_args(values...));
 }
 
 /// 'text', printable and cut if long, for a message.
@@ -67,6 +63,7 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 namespace perfhook {
 using detail::append_json_string;
 using detail::display_width;
+using detail::formatted;
 using detail::quote;
 using detail::suggest;
 }  // namespace perfhook

@@ -17,8 +17,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // A few instructions need neither BTF nor a map, so each trial fails for one reason only.
 constexpr bpf_insn instruction(int code, int target, int source, int32_t operand) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(target & 0xf),
@@ -76,7 +74,7 @@ std::string try_bpf() {
 std::string try_btf() {
   const LibbpfLog quiet;
   const std::unique_ptr<btf, void (*)(btf*)> types{btf__load_vmlinux_btf(), btf__free};
-  if (types) return concat("the kernel describes ", btf__type_cnt(types.get()) - 1, " types");
+  if (types) return formatted("the kernel describes {} types", btf__type_cnt(types.get()) - 1);
   throw Error(ErrorKind::not_supported, "cannot read the kernel's types in /sys/kernel/btf/vmlinux",
               "mount sysfs, or use a kernel built with CONFIG_DEBUG_INFO_BTF");
 }
@@ -87,8 +85,8 @@ std::string try_kernel_reads() {
                           set_register(BPF_REG_2, 8), set_register(BPF_REG_3, 0),
                           call_helper(BPF_FUNC_probe_read_kernel)},
                          BPF_PROG_TYPE_PERF_EVENT)) {
-    return concat("programs may read kernel memory",
-                  held.is_locked_down() ? " under lockdown at " + held.lockdown : "");
+    return formatted("programs may read kernel memory{}",
+                     held.is_locked_down() ? " under lockdown at " + held.lockdown : "");
   }
   throw bpf_feature_missing(errno, "bpf_probe_read_kernel, as it does under lockdown",
                             "boot with lockdown=integrity, or without lockdown");

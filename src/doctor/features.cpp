@@ -12,7 +12,6 @@ namespace perfhook::bpf {
 namespace {
 
 using perfhook::detail::Access;
-using perfhook::detail::concat;
 
 struct FeatureTrial {
   std::string_view name;
@@ -62,8 +61,8 @@ Feature run_feature_trial(const FeatureTrial& trial, const std::vector<Feature>&
     for (const Feature& other : earlier) {
       const bool is_needed = std::count(trial.needs.begin(), trial.needs.end(), other.name()) != 0;
       if (is_needed && other.available() != true) {
-        return Access::make<Feature>(name, std::nullopt, concat("its trial needs ", other.name()),
-                                     other.fix());
+        return Access::make<Feature>(name, std::nullopt,
+                                     formatted("its trial needs {}", other.name()), other.fix());
       }
     }
     return Access::make<Feature>(name, true, trial.run());

@@ -18,7 +18,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::EventSet;
 
 // It is never enabled, so it sees nothing, whatever its target.
@@ -33,10 +32,10 @@ std::string locked_memory_limits() {
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);
   const auto allowance = sys::read_number("/proc/sys/kernel/perf_event_mlock_kb");
-  return concat(
-      "perf_event_mlock_kb ", allowance ? concat(*allowance) : "unknown",
-      " for each CPU, then RLIMIT_MEMLOCK ",
-      limit.rlim_cur == RLIM_INFINITY ? "unlimited" : concat(limit.rlim_cur / 1024, " KiB"));
+  return formatted(
+      "perf_event_mlock_kb {} for each CPU, then RLIMIT_MEMLOCK {}",
+      allowance ? formatted("{}", *allowance) : "unknown",
+      limit.rlim_cur == RLIM_INFINITY ? "unlimited" : formatted("{} KiB", limit.rlim_cur / 1024));
 }
 
 }  // namespace

@@ -13,8 +13,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // Every kernel has it, and a machine that keeps running never calls it.
 constexpr const char* idle_kernel_function = "orderly_poweroff";
 
@@ -28,7 +26,7 @@ class UnmappedFile {
     }
   }
 
-  [[nodiscard]] std::string path() const { return concat("/proc/self/fd/", fd_.get()); }
+  [[nodiscard]] std::string path() const { return formatted("/proc/self/fd/{}", fd_.get()); }
 
  private:
   sys::Fd fd_;

@@ -15,17 +15,17 @@
 
 namespace perfhook::bpf::detail {
 
-using perfhook::detail::concat;
-
 std::string try_tracepoints() {
   const sys::Tracefs tracefs;
   if (!tracefs.format("sched", "sched_switch")) {
     throw Error(ErrorKind::not_supported, "tracefs lists no tracepoints",
                 "use a kernel built with CONFIG_EVENT_TRACING");
   }
-  return concat(tracefs.path().empty() ? "read through a private mount of tracefs"
-                                       : "tracefs is at " + tracefs.path(),
-                tracefs.format("syscalls", "sys_enter_read") ? "" : "; none for single syscalls");
+  return formatted(
+      "{}{}",
+      tracefs.path().empty() ? "read through a private mount of tracefs"
+                             : "tracefs is at " + tracefs.path(),
+      tracefs.format("syscalls", "sys_enter_read") ? "" : "; none for single syscalls");
 }
 
 std::string try_cgroup_v2() {
@@ -39,8 +39,8 @@ std::string try_descriptors() {
   const size_t wanted = events_per_cpu * CpuSet::online().size() + spare;
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
-  std::string limits = concat("the hard limit is ", limit.rlim_max, ", and ", events_per_cpu,
-                              " events on each CPU take about ", wanted);
+  std::string limits = formatted("the hard limit is {}, and {} events on each CPU take about {}",
+                                 limit.rlim_max, events_per_cpu, wanted);
   if (limit.rlim_max >= wanted) return limits;
   throw Error(ErrorKind::not_permitted, limits, sys::how_to_get_descriptors(wanted));
 }
@@ -52,9 +52,9 @@ std::string try_sample_rate() {
     throw Error(ErrorKind::failed, "cannot read the sysctl kernel.perf_event_max_sample_rate",
                 "mount procfs, or use a kernel built with CONFIG_PERF_EVENTS");
   }
-  std::string limit = concat("the kernel's cap is ", *cap, " Hz");
+  std::string limit = formatted("the kernel's cap is {} Hz", *cap);
   if (*cap >= usual_hertz) return limit;
-  throw Error(ErrorKind::not_permitted, concat(limit, ", below the usual ", usual_hertz),
+  throw Error(ErrorKind::not_permitted, formatted("{}, below the usual {}", limit, usual_hertz),
               "set the sysctl kernel.perf_event_max_sample_rate=100000; the kernel lowers it by "
               "itself when interrupts are slow");
 }
@@ -65,10 +65,11 @@ std::string try_kernel_symbols() {
   const int64_t level = sys::read_number("/proc/sys/kernel/kptr_restrict").value_or(0);
   // At level 0 the kernel shows addresses to those who may profile it.
   throw Error(
-      ErrorKind::not_permitted, concat("/proc/kallsyms hides addresses; kptr_restrict is ", level),
+      ErrorKind::not_permitted,
+      formatted("/proc/kallsyms hides addresses; kptr_restrict is {}", level),
       level >= 2 ? "set the sysctl kernel.kptr_restrict=1, and run with CAP_SYSLOG"
-                 : concat(machine.privilege.how_to_gain("cap_syslog"),
-                          level == 0 ? "; or set the sysctl kernel.perf_event_paranoid=1" : ""));
+                 : formatted("{}{}", machine.privilege.how_to_gain("cap_syslog"),
+                             level == 0 ? "; or set the sysctl kernel.perf_event_paranoid=1" : ""));
 }
 
 std::string try_vendor_events() {
@@ -77,7 +78,7 @@ std::string try_vendor_events() {
                 "install libpfm4, and build with libpfm4-dev");
   }
   const size_t known = perfhook::detail::vendor_events().size();
-  if (known != 0) return concat("libpfm4 knows ", known, " events of this CPU");
+  if (known != 0) return formatted("libpfm4 knows {} events of this CPU", known);
   throw Error(ErrorKind::not_supported, "libpfm4 does not know this CPU",
               "install a newer libpfm4, or give events by number, as in r1a8");
 }

@@ -73,7 +73,7 @@ EventSpec encode_breakpoint(uint64_t address, events::Access access,
   const uint64_t bytes =
       length.value_or(access == events::Access::execute ? instruction_breakpoint_length : 4);
   if (bytes < 1 || bytes > 8) {
-    throw Error(ErrorKind::invalid_argument, concat("a breakpoint cannot watch ", bytes, " bytes"),
+    throw Error(ErrorKind::invalid_argument, formatted("a breakpoint cannot watch {} bytes", bytes),
                 "give a length of 1, 2, 4 or 8");
   }
   return {.encodings = {{.type = PERF_TYPE_BREAKPOINT,

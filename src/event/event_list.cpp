@@ -23,7 +23,7 @@ std::vector<ListedEvent> list_events() {
     const std::string owner{pmu.is_core ? std::string_view{pmu.name}
                                         : detail::pmu_family(pmu.name)};
     for (const std::string& event : detail::named_events(pmu)) {
-      const std::string name = detail::concat(owner, '/', event, '/');
+      const std::string name = formatted("{}/{}/", owner, event);
       if (!seen.insert(name).second) continue;
       const std::string terms = sys::read_file(pmu.folder + "events/" + event).value_or("");
       listed.push_back(detail::Access::make<ListedEvent>(name, detail::blank_event_of(pmu).kind, "",

@@ -11,7 +11,7 @@ Error EventText::error(std::string_view part, const std::string& problem, std::s
 
 std::string EventText::position_of(std::string_view part) const {
   if (part == whole_) return {};
-  return concat(" at position ", part.data() - whole_.data() + 1, " of ", quote(whole_));
+  return formatted(" at position {} of {}", part.data() - whole_.data() + 1, quote(whole_));
 }
 
 uint64_t EventText::number(std::string_view part) const {

@@ -59,13 +59,13 @@ Event breakpoint(uint64_t address, Access access, std::optional<uint64_t> length
   constexpr std::array<std::string_view, 4> access_letters{"r", "w", "rw", "x"};
   return with_name(
       detail::encode_breakpoint(address, access, length),
-      detail::concat("mem:", detail::hex(address), length ? detail::concat('/', *length) : "", ':',
-                     access_letters.at(static_cast<size_t>(access))));
+      formatted("mem:{}{}:{}", detail::hex(address), length ? formatted("/{}", *length) : "",
+                access_letters.at(static_cast<size_t>(access))));
 }
 
 Event tracepoint(std::string_view category, std::string_view name) {
   return with_name(detail::encode_tracepoint(TracepointFormat::find(category, name).id()),
-                   detail::concat(category, ':', name));
+                   formatted("{}:{}", category, name));
 }
 
 }  // namespace perfhook::events

@@ -124,11 +124,13 @@ GenericEvent cache_event(Cache which, CacheOperation operation, CacheResult resu
   const std::string_view cache = first_spelling(cache_words.at(static_cast<size_t>(which)));
   const std::string_view verb = first_spelling(operation_words.at(static_cast<size_t>(operation)));
   const std::string_view plural = operation == CacheOperation::prefetch ? "es" : "s";
-  std::string name = concat(cache, '-', verb, result == CacheResult::miss ? "-misses" : plural);
+  std::string name =
+      formatted("{}-{}{}", cache, verb, result == CacheResult::miss ? "-misses" : plural);
   if (!cache_has_operation(which, operation)) {
-    throw Error(ErrorKind::invalid_argument,
-                concat("there is no event ", quote(name), ": that cache sees no ", verb, plural),
-                concat("use '", cache, "-loads' or '", cache, "-load-misses'"));
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("there is no event {}: that cache sees no {}{}", quote(name), verb, plural),
+        formatted("use '{}-loads' or '{}-load-misses'", cache, cache));
   }
   const uint64_t config = static_cast<uint64_t>(which) | static_cast<uint64_t>(operation) << 8 |
                           static_cast<uint64_t>(result) << 16;

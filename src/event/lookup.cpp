@@ -49,7 +49,7 @@ class EventLookup {
 
   /// Names an event that took so many pieces of the head. One more may hold modifiers.
   [[nodiscard]] EventSpec finish(EventSpec spec, size_t taken, std::string_view name = {}) const {
-    spec.stem = concat(name.empty() ? head_through(taken) : name, event_.slashes);
+    spec.stem = formatted("{}{}", name.empty() ? head_through(taken) : name, event_.slashes);
     if (taken < pieces_.size()) {
       add_modifiers(spec, event_.head.substr(head_through(taken).size() + 1), text_);
     }
@@ -104,7 +104,7 @@ class EventLookup {
     } else {
       for (const TracepointFormat& match : TracepointFormat::list(category, name)) {
         found.push_back(finish(encode_tracepoint(match.id()), first + 2,
-                               concat(match.category(), ':', match.name())));
+                               formatted("{}:{}", match.category(), match.name())));
       }
     }
     if (found.empty()) {
@@ -130,7 +130,7 @@ class EventLookup {
     if (owners.empty()) return std::nullopt;
     // Their config words are pointers, which each child would read again in its own memory.
     if (name == "kprobe" || name == "uprobe") {
-      throw text_.error(name, concat("PMU ", quote(name), " has probes, not events"),
+      throw text_.error(name, formatted("PMU {} has probes, not events", quote(name)),
                         "attach a BPF program to the probe instead");
     }
     return finish(encode_terms(owners, terms, text_), 1);
@@ -146,8 +146,8 @@ class EventLookup {
         continue;
       }
       throw text_.error(name, "several PMUs have an event " + quote(name),
-                        concat("write ", pmu_family(first.name), '/', name, "/ or ",
-                               pmu_family(other.name), '/', name, '/'));
+                        formatted("write {}/{}/ or {}/{}/", pmu_family(first.name), name,
+                                  pmu_family(other.name), name));
     }
     return owners;
   }
@@ -193,7 +193,8 @@ class EventLookup {
     std::string hint = suggest(name, known);
     if (hint.empty()) hint = suggest_category(name);
     if (hint.empty()) hint = suggest_rarer_name(name);
-    return text_.error(name, concat("unknown ", may_be_pmu ? "PMU or " : "", "event ", quote(name)),
+    return text_.error(name,
+                       formatted("unknown {}event {}", may_be_pmu ? "PMU or " : "", quote(name)),
                        std::move(hint), ErrorKind::not_found);
   }
 
@@ -202,7 +203,7 @@ class EventLookup {
     try {
       const auto found = TracepointFormat::list("*", name);
       if (found.empty()) return {};
-      return concat("did you mean ", quote(concat(found[0].category(), ':', name)), '?');
+      return formatted("did you mean {}?", quote(formatted("{}:{}", found[0].category(), name)));
     } catch (const Error&) {
       return {};  // The unknown name is the error to report, not that tracefs is out of reach.
     }
@@ -211,10 +212,11 @@ class EventLookup {
   static std::string suggest_rarer_name(std::string_view name) {
     std::vector<std::string> known;
     for (VendorEvent& event : vendor_events()) known.push_back(std::move(event.name));
-    return suggest(name, known,
-                   concat("give an event such as 'cycles' or 'cpu-clock', or a tracepoint as "
-                          "CATEGORY:NAME",
-                          has_vendor_library() ? "" : "; a CPU vendor's names need libpfm4"));
+    return suggest(
+        name, known,
+        formatted(
+            "give an event such as 'cycles' or 'cpu-clock', or a tracepoint as CATEGORY:NAME{}",
+            has_vendor_library() ? "" : "; a CPU vendor's names need libpfm4"));
   }
 
   [[nodiscard]] Error missing_cpu_pmu(std::string_view name) const {

@@ -12,12 +12,14 @@ namespace perfhook::detail {
 inline Error missing_rate(const Event& event, std::string_view consequence,
                           std::string_view before = {}) {
   const std::string plain =
-      concat(before, event.generic_name().empty() ? "EVENT" : event.generic_name());
+      formatted("{}{}", before, event.generic_name().empty() ? "EVENT" : event.generic_name());
   const char* mode = !event.counts_kernel() ? "u" : !event.counts_user() ? "k" : "";
-  return {ErrorKind::invalid_argument,
-          concat(quote(event.name()), " has neither a period nor a frequency, so ", consequence),
-          concat("write ", plain, "/period=1000000/", mode, " for once in so many events, or ",
-                 plain, "/freq=99/", mode, " for so many times a second")};
+  return {
+      ErrorKind::invalid_argument,
+      formatted("{} has neither a period nor a frequency, so {}", quote(event.name()), consequence),
+      formatted("write {}/period=1000000/{} for once in so many events, or {}/freq=99/{} for so "
+                "many times a second",
+                plain, mode, plain, mode)};
 }
 
 }  // namespace perfhook::detail

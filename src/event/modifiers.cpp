@@ -38,7 +38,7 @@ void refuse_ignored(const EventSpec& spec, std::string_view letter, const EventT
   const std::string name = quote(spec.stem.empty() ? spec.name : spec.stem);
   if (letter == "G" || letter == "H") {
     throw text.error(letter, name + " cannot tell a guest from the host",
-                     concat("put ", letter, " on hardware events only"));
+                     formatted("put {} on hardware events only", letter));
   }
   if (letter == "I" && !spec.to_event().is_clock()) {
     throw text.error(letter, name + " cannot leave out the idle task",
@@ -67,7 +67,7 @@ void add_modifiers(EventSpec& spec, std::string_view letters, const EventText& t
   spec.modifiers = modifiers_of(spec.letters);
   if (spec.stem.empty()) return;
   const bool needs_colon = !spec.letters.empty() && !spec.stem.ends_with('/');
-  spec.name = concat(spec.stem, needs_colon ? ":" : "", spec.letters);
+  spec.name = formatted("{}{}{}", spec.stem, needs_colon ? ":" : "", spec.letters);
 }
 
 }  // namespace perfhook::detail

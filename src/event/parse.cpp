@@ -29,12 +29,13 @@ CommonTerms take_common_terms(EventSyntax& event, const EventText& text) {
   std::set<std::string_view> seen;
   for (const TermSyntax& term : std::exchange(event.terms, {})) {
     if (!seen.insert(term.key).second) {
-      throw text.error(term.key, concat(quote(term.key), " is given twice"), "keep one of them");
+      throw text.error(term.key, formatted("{} is given twice", quote(term.key)),
+                       "keep one of them");
     }
     if (term.key != "name" && term.key != "period" && term.key != "freq") {
       event.terms.push_back(term);
     } else if (!term.value) {
-      throw text.error(term.key, concat(quote(term.key), " needs a value"),
+      throw text.error(term.key, formatted("{} needs a value", quote(term.key)),
                        "write it as in period=1000000, freq=99 or name=work");
     } else if (term.key == "name") {
       common.name = term.value;

@@ -27,7 +27,8 @@ bool has_lower_type(const Pmu& a, const Pmu& b) { return a.type < b.type; }
 
 }  // namespace
 
-PmuTree::PmuTree(std::string_view sysfs) : devices_(concat(sysfs, "/bus/event_source/devices/")) {}
+PmuTree::PmuTree(std::string_view sysfs)
+    : devices_(formatted("{}/bus/event_source/devices/", sysfs)) {}
 
 std::vector<std::string> PmuTree::names() const {
   return sys::list_directory(devices_).value_or(std::vector<std::string>{});
@@ -35,7 +36,7 @@ std::vector<std::string> PmuTree::names() const {
 
 std::optional<Pmu> PmuTree::read(std::string_view name) const {
   if (!sys::is_file_name(name)) return std::nullopt;
-  Pmu pmu{.name = std::string(name), .folder = concat(devices_, name, '/')};
+  Pmu pmu{.name = std::string(name), .folder = formatted("{}{}/", devices_, name)};
   const auto type = sys::read_number(pmu.folder + "type");
   if (!type) return std::nullopt;
   pmu.type = static_cast<uint32_t>(*type);
@@ -63,7 +64,7 @@ std::vector<Pmu> PmuTree::find(std::string_view name) const {
   std::vector<Pmu> boxes;
   for (const std::string& box : names()) {
     const std::string_view family = pmu_family(box);
-    if (family != name && family != concat("uncore_", name)) continue;
+    if (family != name && family != formatted("uncore_{}", name)) continue;
     if (auto pmu = read(box)) boxes.push_back(std::move(*pmu));
   }
   return boxes;

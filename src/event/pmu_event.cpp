@@ -33,14 +33,14 @@ std::vector<std::string> files_of(const Pmu& pmu, const char* folder) {
 
 Error unreadable_pmu_file(const std::string& path, std::string_view content) {
   return {ErrorKind::not_supported,
-          concat("cannot understand ", quote(trim(content)), " in ", quote(path)),
+          formatted("cannot understand {} in {}", quote(trim(content)), quote(path)),
           "give the event's bits with config=, config1= and config2="};
 }
 
 // A format file reads "config:0-7,32-35".
 std::optional<TermBits> term_bits(const Pmu& pmu, std::string_view key) {
   if (config_word(key) != nullptr) return TermBits{config_word(key), ~uint64_t{0}};
-  const std::string path = concat(pmu.folder, "format/", key);
+  const std::string path = formatted("{}format/{}", pmu.folder, key);
   const auto format = sys::is_file_name(key) ? sys::read_file(path) : std::nullopt;
   if (!format) return std::nullopt;
   const auto halves = split(trim(*format), ':');
@@ -59,7 +59,7 @@ std::optional<TermBits> term_bits(const Pmu& pmu, std::string_view key) {
 std::optional<std::string> named_event_file(const Pmu& pmu, std::string_view name) {
   for (const std::string& known : named_events(pmu)) {
     if (known.size() == name.size() && ::strncasecmp(known.data(), name.data(), name.size()) == 0) {
-      return concat(pmu.folder, "events/", known);
+      return formatted("{}events/{}", pmu.folder, known);
     }
   }
   return std::nullopt;
@@ -89,7 +89,7 @@ class TermEncoder {
     // The user's fields come last, so that they refine a named event wherever they were written.
     for (const TermSyntax& field : fields) {
       if (spec_.kind == EventKind::hardware || spec_.kind == EventKind::cache) {
-        throw text_.error(field.key, concat("a generic event has no field ", quote(field.key)),
+        throw text_.error(field.key, formatted("a generic event has no field {}", quote(field.key)),
                           "give the event by its number, as in event=0x3c");
       }
       set(field, text_);
@@ -130,8 +130,8 @@ class TermEncoder {
       if (term.value != "?") {
         set(term, EventText{definition});
       } else if (std::none_of(terms_.begin(), terms_.end(), is_given)) {
-        throw text_.error(name, concat(quote(name), " needs a value for ", quote(term.key)),
-                          concat("write ", pmu_.name, '/', name, ',', term.key, "=N/"));
+        throw text_.error(name, formatted("{} needs a value for {}", quote(name), quote(term.key)),
+                          formatted("write {}/{},{}=N/", pmu_.name, name, term.key));
       }
     }
     spec_.unit = trim(sys::read_file(path + ".unit").value_or(""));
@@ -148,7 +148,8 @@ class TermEncoder {
     uint64_t value = term.value ? text.number(*term.value) : 1;
     const int width = std::popcount(bits->mask);
     if (width < 64 && value >> width != 0) {
-      throw text.error(*term.value, concat(*term.value, " does not fit in ", quote(term.key)),
+      throw text.error(*term.value,
+                       formatted("{} does not fit in {}", *term.value, quote(term.key)),
                        "its largest value is " + hex((uint64_t{1} << width) - 1));
     }
     uint64_t& word = spec_.encodings[0].*bits->word;
@@ -165,7 +166,8 @@ class TermEncoder {
     known.insert(known.end(), {"config", "config1", "config2", "period", "freq", "name"});
     const std::string manual = "its terms are " + join(known);
     for (std::string& name : named_events(pmu_)) known.push_back(std::move(name));
-    return text.error(key, concat("PMU ", quote(pmu_.name), " has no term or event ", quote(key)),
+    return text.error(key,
+                      formatted("PMU {} has no term or event {}", quote(pmu_.name), quote(key)),
                       suggest(key, known, manual), ErrorKind::not_found);
   }
 
@@ -208,9 +210,9 @@ EventSpec encode_terms(std::span<const Pmu> pmus, std::span<const TermSyntax> te
     const EventSpec part = TermEncoder{pmu, terms, text}.encode();
     if (part.scale != sum.scale || part.unit != sum.unit) {
       throw Error(ErrorKind::invalid_argument,
-                  concat("cannot add the counts of ", quote(pmus.front().name), " and ",
-                         quote(pmu.name), ": their units differ"),
-                  "name one PMU, as in " + pmu.name + "/EVENT/");
+                  formatted("cannot add the counts of {} and {}: their units differ",
+                            quote(pmus.front().name), quote(pmu.name)),
+                  formatted("name one PMU, as in {}/EVENT/", pmu.name));
     }
     sum.encodings.push_back(part.encodings.front());
   }

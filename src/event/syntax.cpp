@@ -119,8 +119,8 @@ class SyntaxReader {
 
   [[nodiscard]] Error expected(std::string_view what) const {
     return text_.error(rest_,
-                       concat("expected ", what, " but found ",
-                              rest_.empty() ? "the end" : quote(rest_.substr(0, 1))),
+                       formatted("expected {} but found {}", what,
+                                 rest_.empty() ? "the end" : quote(rest_.substr(0, 1))),
                        "write events as in 'cycles:u', 'cpu-clock/freq=99/' or "
                        "'{cycles,instructions}:u'");
   }
@@ -134,8 +134,8 @@ class SyntaxReader {
 std::vector<GroupSyntax> read_event_list(std::string_view text) {
   if (text.size() > longest_event_list) {
     throw Error(ErrorKind::invalid_argument,
-                concat("an event list of ", text.size(), " bytes is too long"),
-                concat("the limit is ", longest_event_list, " bytes"));
+                formatted("an event list of {} bytes is too long", text.size()),
+                formatted("the limit is {} bytes", longest_event_list));
   }
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] < ' ' || text[i] > '~') {

@@ -30,7 +30,7 @@ struct FormatReader {
 
     TracepointField found;
     found.name_ = declared.substr(name_start);
-    found.type_ = concat(trim(declared.substr(0, name_start)), bounds);
+    found.type_ = formatted("{}{}", trim(declared.substr(0, name_start)), bounds);
     found.offset_ = *offset;
     found.size_ = *size;
     found.is_signed_ = after_colon(3) == "1";
@@ -51,8 +51,8 @@ struct FormatReader {
                                 std::string_view text) {
     const auto unreadable = [&](std::string_view line) {
       return Error(ErrorKind::failed,
-                   concat("cannot understand the format of tracepoint ", category, ':', name,
-                          " at ", quote(line)),
+                   formatted("cannot understand the format of tracepoint {}:{} at {}", category,
+                             name, quote(line)),
                    "if PERFHOOK_TRACEFS is set, check that it names a tracefs mount");
     };
     TracepointFormat format;
@@ -91,7 +91,6 @@ TracepointFormat parse_tracepoint_format(std::string_view category, std::string_
 
 namespace {
 
-using detail::concat;
 using detail::quote;
 
 // A long category would make every name in it look close, so the two halves are matched apart.
@@ -100,17 +99,18 @@ std::string suggest_tracepoint(const sys::Tracefs& tracefs, std::string_view cat
   const std::vector<std::string> categories = tracefs.categories();
   std::vector<std::string> namesakes;
   for (const std::string& other : categories) {
-    if (tracefs.format(other, name)) namesakes.push_back(quote(concat(other, ':', name)));
+    if (tracefs.format(other, name)) namesakes.push_back(quote(formatted("{}:{}", other, name)));
   }
-  if (!namesakes.empty()) return "did you mean " + detail::join(namesakes, " or ") + "?";
+  if (!namesakes.empty()) return formatted("did you mean {}?", detail::join(namesakes, " or "));
   const std::vector<std::string> siblings = tracefs.tracepoints(category);
   if (siblings.empty()) {
-    return concat("there is no category ", quote(category), "; ",
-                  suggest(category, categories, "a module's tracepoints appear once it is loaded"));
+    return formatted(
+        "there is no category {}; {}", quote(category),
+        suggest(category, categories, "a module's tracepoints appear once it is loaded"));
   }
   return suggest(name, siblings,
-                 concat("the category has ", siblings.size(), " tracepoints, such as ",
-                        quote(siblings.front())));
+                 formatted("the category has {} tracepoints, such as {}", siblings.size(),
+                           quote(siblings.front())));
 }
 
 bool tracepoint_part_matches(std::string_view pattern, const std::string& part) {
@@ -120,7 +120,7 @@ bool tracepoint_part_matches(std::string_view pattern, const std::string& part) 
 }  // namespace
 
 TracepointFormat TracepointFormat::find(std::string_view category, std::string_view name) {
-  const std::string shown = quote(concat(category, ':', name));
+  const std::string shown = quote(formatted("{}:{}", category, name));
   if (!sys::is_file_name(category) || !sys::is_file_name(name)) {
     throw Error(ErrorKind::invalid_argument, shown + " is not a tracepoint's name",
                 "give a category and a name without '..' or a slash, as in 'sched:sched_switch'");
@@ -155,7 +155,8 @@ const TracepointField& TracepointFormat::field(std::string_view name) const {
   }
   throw Error(
       ErrorKind::not_found,
-      concat("tracepoint ", quote(concat(category_, ':', name_)), " has no field ", quote(name)),
+      formatted("tracepoint {} has no field {}", quote(formatted("{}:{}", category_, name_)),
+                quote(name)),
       suggest(name, names,
               names.empty() ? "it has no fields" : "its fields are " + detail::join(names)));
 }

@@ -100,14 +100,14 @@ class Libpfm {
     if (event_info_(event, PFM_OS_NONE, &info) != PFM_SUCCESS) return;
     const bool is_core = pmu.type == PFM_PMU_TYPE_CORE;
     const bool is_first = find_event_(info.name) == event;
-    const std::string name = is_first ? info.name : concat(pmu.name, "::", info.name);
+    const std::string name = is_first ? info.name : formatted("{}::{}", pmu.name, info.name);
     const auto text = [](const char* maybe) { return maybe != nullptr ? maybe : ""; };
     const size_t before = found.size();
     for (int i = 0; i < info.nattrs; ++i) {
       pfm_event_attr_info_t mask{.size = sizeof(pfm_event_attr_info_t)};
       if (attribute_info_(event, i, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
           mask.type == PFM_ATTR_UMASK) {
-        found.push_back({concat(name, '.', mask.name), text(mask.desc), is_core});
+        found.push_back({formatted("{}.{}", name, mask.name), text(mask.desc), is_core});
       }
     }
     if (found.size() == before) found.push_back({name, text(info.desc), is_core});
@@ -139,7 +139,8 @@ std::optional<Encoding> encode_vendor(std::string_view name) {
   if (const auto reason = Libpfm::instance()->encode(std::string(name), attr)) {
     std::vector<std::string> known;
     for (VendorEvent& event : vendor_events()) known.push_back(std::move(event.name));
-    throw Error(ErrorKind::invalid_argument, concat("libpfm4 refuses ", quote(name), ": ", *reason),
+    throw Error(ErrorKind::invalid_argument,
+                formatted("libpfm4 refuses {}: {}", quote(name), *reason),
                 suggest(name, known, "write EVENT.UMASK, then attributes such as :c=1"));
   }
   if (!attr) return std::nullopt;

@@ -11,7 +11,7 @@ namespace {
 constexpr uint64_t shortest_timer_ns = 10'000;  // perf_swevent_hrtimer
 
 std::string describe_rate(Rate rate) {
-  return concat(rate.is_frequency() ? "frequency " : "period ", rate.value());
+  return formatted("{}{}", rate.is_frequency() ? "frequency " : "period ", rate.value());
 }
 
 }  // namespace
@@ -59,9 +59,9 @@ void check_rate(const EventSpec& event, Rate rate) {
   }
   if (is_clock(encoding) && !rate.is_frequency() && rate.value() < shortest_timer_ns) {
     throw Error(ErrorKind::invalid_argument,
-                concat("a ", describe_rate(rate), " is too short for ", quote(event.name),
-                       ", which counts nanoseconds"),
-                concat("the kernel's timer takes a period of ", shortest_timer_ns, " or more"));
+                formatted("a {} is too short for {}, which counts nanoseconds", describe_rate(rate),
+                          quote(event.name)),
+                formatted("the kernel's timer takes a period of {} or more", shortest_timer_ns));
   }
 }
 
@@ -69,8 +69,8 @@ Rate choose_rate(const Event& event, std::optional<Rate> given) {
   const std::optional<Rate> own = event.rate();
   if (own && given && *own != *given) {
     throw Error(ErrorKind::invalid_argument,
-                concat(quote(event.name()), " has ", describe_rate(*own), ", but ",
-                       describe_rate(*given), " was asked for as well"),
+                formatted("{} has {}, but {} was asked for as well", quote(event.name()),
+                          describe_rate(*own), describe_rate(*given)),
                 "give exactly one of period and frequency");
   }
   if (own) return *own;

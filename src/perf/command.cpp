@@ -36,16 +36,17 @@ std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
     if (is_runnable(name)) return name;
     if (::access(name.c_str(), F_OK) != 0) throw sys::failure(errno, "cannot run " + quote(name));
-    throw Error(ErrorKind::invalid_argument, "cannot run " + quote(name) + ": it is not executable",
+    throw Error(ErrorKind::invalid_argument,
+                formatted("cannot run {}: it is not executable", quote(name)),
                 "name a program, or allow it to run with 'chmod +x'");
   }
   const char* path = std::getenv("PATH");
   for (const std::string_view folder :
        detail::split(path != nullptr ? path : "/bin:/usr/bin", ':')) {
-    std::string candidate = detail::concat(folder.empty() ? "." : folder, '/', name);
+    std::string candidate = formatted("{}/{}", folder.empty() ? "." : folder, name);
     if (is_runnable(candidate)) return candidate;
   }
-  throw Error(ErrorKind::not_found, "cannot run " + quote(name) + ": it is not in PATH",
+  throw Error(ErrorKind::not_found, formatted("cannot run {}: it is not in PATH", quote(name)),
               "check its name, or give its path, as in './app'");
 }
 

@@ -17,7 +17,7 @@ bool machine_has_pmu() {
   const std::string devices = "/sys/bus/event_source/devices/";
   const auto names = sys::list_directory(devices).value_or(std::vector<std::string>{});
   return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-    return name == "cpu" || ::access(concat(devices, name, "/cpus").c_str(), F_OK) == 0;
+    return name == "cpu" || ::access(formatted("{}{}/cpus", devices, name).c_str(), F_OK) == 0;
   });
 }
 
@@ -82,7 +82,7 @@ class OpenDiagnosis {
       text += " for " + failure_.target.to_string();
       if (failure_.target.cpus()) return text;
     }
-    return failure_.cpu >= 0 ? concat(text, " on CPU ", failure_.cpu) : text;
+    return failure_.cpu >= 0 ? formatted("{} on CPU {}", text, failure_.cpu) : text;
   }
 
   [[nodiscard]] Error because(ErrorKind kind, const std::string& reason, std::string hint) const {
@@ -91,10 +91,10 @@ class OpenDiagnosis {
 
   [[nodiscard]] Error above_level(const char* forbidden, int level, const char* other_way) const {
     return because(ErrorKind::not_permitted,
-                   concat("perf_event_paranoid is ", held_.paranoid.value_or(0), ", which forbids ",
-                          forbidden, " without CAP_PERFMON"),
-                   concat(other_way, held_.how_to_gain("cap_perfmon"),
-                          "; or set the sysctl kernel.perf_event_paranoid=", level));
+                   formatted("perf_event_paranoid is {}, which forbids {} without CAP_PERFMON",
+                             held_.paranoid.value_or(0), forbidden),
+                   formatted("{}{}; or set the sysctl kernel.perf_event_paranoid={}", other_way,
+                             held_.how_to_gain("cap_perfmon"), level));
   }
 
   [[nodiscard]] Error explain_refusal() const {
@@ -104,13 +104,13 @@ class OpenDiagnosis {
     // Levels above 2 are a patch of Debian and Ubuntu, which only CAP_SYS_ADMIN passes.
     if (level >= 3 && !held_.sys_admin && failure_.errnum == EACCES) {
       const int user_level = !follows_tasks() ? 0 : attr_.exclude_kernel != 0 ? 2 : 1;
-      return because(ErrorKind::not_permitted,
-                     concat("perf_event_paranoid is ", level,
-                            ", which forbids all perf events without CAP_SYS_ADMIN",
-                            held_.perfmon ? "; CAP_PERFMON is not enough" : ""),
-                     concat(held_.how_to_gain("cap_sys_admin"),
-                            "; or set the sysctl kernel.perf_event_paranoid=",
-                            held_.perfmon ? 2 : user_level));
+      return because(
+          ErrorKind::not_permitted,
+          formatted(
+              "perf_event_paranoid is {}, which forbids all perf events without CAP_SYS_ADMIN{}",
+              level, held_.perfmon ? "; CAP_PERFMON is not enough" : ""),
+          formatted("{}; or set the sysctl kernel.perf_event_paranoid={}",
+                    held_.how_to_gain("cap_sys_admin"), held_.perfmon ? 2 : user_level));
     }
     if (!held_.perfmon && failure_.errnum == EACCES) {
       if (!follows_tasks() && level > 0) {
@@ -224,12 +224,13 @@ std::optional<Error> explain_frequency(const std::string& attempt, uint64_t hert
                                        const Circumstances& machine) {
   const auto cap = machine.max_sample_rate;
   if (!cap || hertz <= static_cast<uint64_t>(*cap)) return std::nullopt;
-  return Error(ErrorKind::invalid_argument,
-               concat(attempt, ": a frequency of ", hertz, " is above the kernel's cap of ", *cap),
-               concat("use ", *cap,
-                      " or less, or raise the sysctl kernel.perf_event_max_sample_rate, which the "
-                      "kernel lowers by itself when interrupts are slow"),
-               EINVAL);
+  return Error(
+      ErrorKind::invalid_argument,
+      formatted("{}: a frequency of {} is above the kernel's cap of {}", attempt, hertz, *cap),
+      formatted("use {} or less, or raise the sysctl kernel.perf_event_max_sample_rate, which the "
+                "kernel lowers by itself when interrupts are slow",
+                *cap),
+      EINVAL);
 }
 
 }  // namespace perfhook::detail

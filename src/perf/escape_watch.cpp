@@ -109,10 +109,10 @@ std::vector<std::string> EscapeWatch::notes(std::chrono::steady_clock::time_poin
   for (const auto& [name, time] : programs_) {
     if (time < since.time_since_epoch()) continue;
     notes.push_back(
-        concat("The work of ", name.empty() ? "further programs" : quote(name),
-               " and of its children is missing: the kernel stops measuring a process when it runs "
-               "a program that is setuid, setgid, has capabilities or cannot be read. As root, aim "
-               "at its cgroup instead."));
+        formatted("The work of {} and of its children is missing: the kernel stops measuring a "
+                  "process when it runs a program that is setuid, setgid, has capabilities or "
+                  "cannot be read. As root, aim at its cgroup instead.",
+                  name.empty() ? "further programs" : quote(name)));
   }
   if (last_gap_ >= since || notices_.may_have_gap()) {
     notes.emplace_back(

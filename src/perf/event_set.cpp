@@ -39,8 +39,8 @@ GroupLayout checked_layout(const std::vector<EventRequest>& requests, const Targ
   GroupLayout layout{events};
   if (layout.is_uncore() && target.kind() != Target::Kind::system) {
     throw Error(ErrorKind::invalid_argument,
-                concat(quote(events.front().name()), " counts for a whole package, not for ",
-                       target.to_string()),
+                formatted("{} counts for a whole package, not for {}", quote(events.front().name()),
+                          target.to_string()),
                 "aim at the whole system");
   }
   return layout;
@@ -50,9 +50,9 @@ Error too_few_descriptors(const GroupRecipe& recipe, size_t slots) {
   const size_t needed = slots * recipe.requests.size();
   const uint64_t limit = sys::descriptor_limit();
   return {ErrorKind::limit_reached,
-          concat("cannot open ", quote(recipe.requests.front().event.name()), " for ",
-                 recipe.target.to_string(), ": it needs ", needed,
-                 " more descriptors, and the limit is ", limit),
+          formatted("cannot open {} for {}: it needs {} more descriptors, and the limit is {}",
+                    quote(recipe.requests.front().event.name()), recipe.target.to_string(), needed,
+                    limit),
           sys::how_to_get_descriptors(needed) + "; or narrow the target", EMFILE};
 }
 
@@ -107,10 +107,11 @@ CpuSet online_cpus_of(const Target& target) {
   const int cpu = *absent.begin();
   const std::string hint = "the online CPUs are " + online.to_string();
   if (!CpuSet::possible().contains(cpu)) {
-    throw Error(ErrorKind::not_found, concat("this machine has no CPU ", cpu), hint);
+    throw Error(ErrorKind::not_found, formatted("this machine has no CPU {}", cpu), hint);
   }
-  throw Error(ErrorKind::not_found, concat("CPU ", cpu, " is offline"),
-              concat(hint, "; or write 1 to /sys/devices/system/cpu/cpu", cpu, "/online"), ENODEV);
+  throw Error(ErrorKind::not_found, formatted("CPU {} is offline", cpu),
+              formatted("{}; or write 1 to /sys/devices/system/cpu/cpu{}/online", hint, cpu),
+              ENODEV);
 }
 
 EventSet::EventSet(std::vector<EventRequest> requests, const Target& target,
@@ -147,14 +148,14 @@ std::vector<Slot> EventSet::plan(const GroupRecipe& recipe, std::span<const int>
   std::vector<Slot> slots = recipe.layout.plan_slots(tids, cpus_, per_cpu_);
   if (slots.empty()) {
     throw Error(ErrorKind::invalid_argument,
-                concat(quote(recipe.requests.front().event.name()), " cannot be counted on CPUs ",
-                       cpus_.to_string()),
+                formatted("{} cannot be counted on CPUs {}",
+                          quote(recipe.requests.front().event.name()), cpus_.to_string()),
                 "choose the CPUs of its PMU, listed under /sys/bus/event_source/devices");
   }
   if (leader_ && slots.size() > 1) {
     throw Error(ErrorKind::invalid_argument,
-                concat("one descriptor cannot lead the ", slots.size(), " groups that ",
-                       recipe.target.to_string(), " needs"),
+                formatted("one descriptor cannot lead the {} groups that {} needs", slots.size(),
+                          recipe.target.to_string()),
                 "aim at the leader's own CPU or thread, or group with an attachment instead");
   }
   return slots;

@@ -64,7 +64,7 @@ void switch_event(const sys::Fd& fd, bool on) {
   if (!fd) return;
   const int errnum = sys::perf_ioctl(fd.get(), on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE);
   if (errnum != 0)
-    throw sys::failure(errnum, concat("cannot ", on ? "en" : "dis", "able an event"));
+    throw sys::failure(errnum, formatted("cannot {}able an event", on ? "en" : "dis"));
 }
 
 }  // namespace

@@ -23,10 +23,11 @@ std::string describe_locked_memory_limits() {
   const auto allowance = sys::read_number("/proc/sys/kernel/perf_event_mlock_kb");
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);
-  return concat("kernel.perf_event_mlock_kb (",
-                allowance ? concat(*allowance, " KiB") : "an unknown amount", " for each of ",
-                CpuSet::online().size(), " CPUs, shared by all of this user's rings) plus ",
-                "RLIMIT_MEMLOCK (", limit.rlim_cur / 1024, " KiB)");
+  return formatted(
+      "kernel.perf_event_mlock_kb ({} for each of {} CPUs, shared by all of this user's rings) "
+      "plus RLIMIT_MEMLOCK ({} KiB)",
+      allowance ? formatted("{} KiB", *allowance) : "an unknown amount", CpuSet::online().size(),
+      limit.rlim_cur / 1024);
 }
 
 }  // namespace
@@ -53,8 +54,9 @@ std::span<const std::byte> Ring::front() {
   if (header.size == 0 || header.size % sizeof header != 0 || header.size > data_.size()) {
     release(head() - tail_);
     throw Error(ErrorKind::failed,
-                concat("a perf ring holds a record of ", header.size,
-                       " bytes, which cannot be; its unread records were dropped"),
+                formatted("a perf ring holds a record of {} bytes, which cannot be; its unread "
+                          "records were dropped",
+                          header.size),
                 "look for a stray write to the ring's memory");
   }
   const size_t before_end = data_.size() - start;
@@ -66,20 +68,20 @@ std::span<const std::byte> Ring::front() {
 
 size_t ring_size_for(size_t bytes) {
   if (bytes > largest_ring) {
-    throw Error(ErrorKind::invalid_argument, concat("a ring of ", bytes, " bytes is too large"),
+    throw Error(ErrorKind::invalid_argument, formatted("a ring of {} bytes is too large", bytes),
                 "a ring holds at most 1 GiB");
   }
   return std::bit_ceil(std::max(bytes, sys::page_size()));
 }
 
 Error explain_ring_failure(int errnum, size_t count, size_t data_size) {
-  const std::string attempt = concat("cannot map ", count, count == 1 ? " ring" : " rings", " of ",
-                                     data_size / 1024, " KiB");
+  const std::string attempt = formatted("cannot map {}{} of {} KiB", count,
+                                        count == 1 ? " ring" : " rings", data_size / 1024);
   if (errnum != EPERM) {
     return sys::failure(errnum, attempt, errnum == ENOMEM ? "ask for smaller rings" : "");
   }
   return {ErrorKind::limit_reached,
-          concat(attempt, ": locked memory is limited to ", describe_locked_memory_limits()),
+          formatted("{}: locked memory is limited to {}", attempt, describe_locked_memory_limits()),
           "ask for smaller rings, raise 'ulimit -l' or that sysctl, or grant CAP_IPC_LOCK", errnum};
 }
 

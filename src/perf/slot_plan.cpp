@@ -47,8 +47,8 @@ GroupLayout::GroupLayout(std::span<const Event> events) {
       const Encoding* encoding = encoding_beside(EventSpec::of(event), place);
       if (encoding == nullptr) {
         throw Error(ErrorKind::invalid_argument,
-                    concat("cannot group ", quote(event.name()), " with ", quote(anchor->name),
-                           ": they do not run on the same PMUs"),
+                    formatted("cannot group {} with {}: they do not run on the same PMUs",
+                              quote(event.name()), quote(anchor->name)),
                     "name the same PMU for both, or count them in separate groups");
       }
       pmu.encodings.push_back(*encoding);

@@ -56,7 +56,8 @@ std::vector<std::string> paths_by_build_id(std::span<const std::string> director
   std::vector<std::string> paths;
   if (id.size() <= 2) return paths;
   for (const std::string& directory : directories) {
-    paths.push_back(concat(directory, "/.build-id/", id.substr(0, 2), "/", id.substr(2), ".debug"));
+    paths.push_back(
+        formatted("{}/.build-id/{}/{}.debug", directory, id.substr(0, 2), id.substr(2)));
   }
   return paths;
 }
@@ -77,17 +78,19 @@ std::optional<ElfImage> first_wanted(const DebugSearch& search, const ElfImage& 
       if (!file) continue;
       if (file->status.st_ino == program.st_ino && file->status.st_dev == program.st_dev) continue;
       if (!may_be_shown(file->status, program)) {
-        remarks.push_back(concat("The debug file ", quote(path), " is not used: it is private to ",
-                                 "someone other than the owner of ", quote(image.name()), "."));
+        remarks.push_back(formatted(
+            "The debug file {} is not used: it is private to someone other than the owner of {}.",
+            quote(path), quote(image.name())));
         continue;
       }
       try {
         ElfImage candidate{std::move(*file), path};
         if (is_wanted(candidate, wanted)) return candidate;
-        remarks.push_back(concat("The debug file ", quote(path), " is not used: it is not from ",
-                                 "the same build as ", quote(image.name()), "."));
+        remarks.push_back(
+            formatted("The debug file {} is not used: it is not from the same build as {}.",
+                      quote(path), quote(image.name())));
       } catch (const Error& error) {
-        remarks.push_back(concat("A debug file is not used: ", error.what(), "."));
+        remarks.push_back(formatted("A debug file is not used: {}.", error.what()));
       }
     }
   }
@@ -117,9 +120,9 @@ std::optional<ElfImage> DebugSearch::debug_file(const ElfImage& image) const {
     wanted.checksum = checksum;
     const std::string folder = folder_of(image);
     paths.push_back(folder + link);
-    paths.push_back(concat(folder, ".debug/", link));
+    paths.push_back(formatted("{}.debug/{}", folder, link));
     for (const std::string& directory : directories) {
-      paths.push_back(concat(directory, folder, link));
+      paths.push_back(formatted("{}{}{}", directory, folder, link));
     }
   }
   return first_wanted(*this, image, paths, wanted);

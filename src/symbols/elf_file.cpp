@@ -17,7 +17,6 @@
 
 namespace perfhook::symbols {
 
-using detail::concat;
 using detail::quote;
 
 struct ElfFile::Impl {
@@ -93,10 +92,10 @@ struct ElfFile::Impl {
     site.semaphore_ =
         detail::to_offset(image.segments(), Address{word(2) + shift}, detail::Within::any_segment);
     if (!site.semaphore_) {
-      detail::add_note(notes,
-                       concat("The semaphore of ", quote(concat(texts[0], ":", texts[1])),
-                              " is not stored in ", quote(image.name()),
-                              ", so the kernel cannot raise it and the probe may not fire."));
+      detail::add_note(
+          notes, formatted("The semaphore of {} is not stored in {}, so the kernel cannot raise it "
+                           "and the probe may not fire.",
+                           quote(formatted("{}:{}", texts[0], texts[1])), quote(image.name())));
     }
     return site;
   }
@@ -106,12 +105,14 @@ struct ElfFile::Impl {
     for (const detail::Segment& segment : image.segments()) {
       const uint64_t start = as_address ? segment.address : segment.offset;
       if (!segment.executable) continue;
-      ranges.push_back(concat(detail::hex(start), " to ", detail::hex(start + segment.size - 1)));
+      ranges.push_back(
+          formatted("{} to {}", detail::hex(start), detail::hex(start + segment.size - 1)));
     }
-    return {ErrorKind::invalid_argument,
-            concat(what, " ", detail::hex(value), " is not in the code of ", quote(image.name())),
-            ranges.empty() ? "the file has no code"
-                           : concat("its code is at ", what, " ", perfhook::detail::join(ranges))};
+    return {
+        ErrorKind::invalid_argument,
+        formatted("{} {} is not in the code of {}", what, detail::hex(value), quote(image.name())),
+        ranges.empty() ? "the file has no code"
+                       : formatted("its code is at {} {}", what, perfhook::detail::join(ranges))};
   }
 
   detail::ElfImage image;
@@ -140,7 +141,7 @@ ElfFile ElfFile::open(const std::string& name, const ElfFileOptions& options) {
     auto libc = load("libc");
     if (libc->defines(function)) {
       libc->notes.push_back(
-          concat("The functions of ", quote(name), " are in ", quote(libc->image.name()), "."));
+          formatted("The functions of {} are in {}.", quote(name), quote(libc->image.name())));
       return ElfFile{std::move(libc)};
     }
   }
@@ -229,15 +230,16 @@ std::vector<UsdtSite> ElfFile::resolve_usdt(std::string_view provider,
   std::set<FileOffset> taken;
   std::vector<std::string> known;
   for (UsdtSite& site : usdt_sites()) {
-    known.push_back(concat(site.provider_, ":", site.name_));
+    known.push_back(formatted("{}:{}", site.provider_, site.name_));
     // A linker that folds identical functions leaves several notes for one site.
     if (site.provider_ == provider && site.name_ == name && taken.insert(site.offset_).second) {
       sites.push_back(std::move(site));
     }
   }
   if (!sites.empty()) return sites;
-  const std::string wanted = concat(provider, ":", name);
-  throw Error{ErrorKind::not_found, concat(quote(path()), " has no USDT probe ", quote(wanted)),
+  const std::string wanted = formatted("{}:{}", provider, name);
+  throw Error{ErrorKind::not_found,
+              formatted("{} has no USDT probe {}", quote(path()), quote(wanted)),
               known.empty() ? "it has none at all; build it with its USDT or DTrace option"
                             : suggest(wanted, known, "one that it has is " + quote(known.front()))};
 }

@@ -191,26 +191,26 @@ const Section* ElfImage::section_of_type(uint32_t type) const {
 
 const Section& ElfImage::linked(const Section& section) const {
   if (section.header.sh_link >= sections_.size()) {
-    throw damage("section " + quote(section.name) + " refers to one that does not exist");
+    throw damage(formatted("section {} refers to one that does not exist", quote(section.name)));
   }
   return sections_[section.header.sh_link];
 }
 
 void ElfImage::refuse_holes(const Section& section) const {
   if (is_mostly_holes(file_, section.header.sh_offset, section.header.sh_size)) {
-    throw damage("section " + quote(section.name) + " is mostly holes in a sparse file");
+    throw damage(formatted("section {} is mostly holes in a sparse file", quote(section.name)));
   }
 }
 
 Elf_Data* ElfImage::data(const Section& section) const {
   if (section.header.sh_size > largest_section) {
-    throw damage("section " + quote(section.name) + " is larger than the limit of 512 MiB");
+    throw damage(formatted("section {} is larger than the limit of 512 MiB", quote(section.name)));
   }
   if (section.header.sh_type != SHT_NOBITS) refuse_holes(section);
   errno = 0;
   Elf_Data* content = elf_getdata(section.handle, nullptr);
   if (content == nullptr || (content->d_buf == nullptr && content->d_size != 0)) {
-    throw libelf_failure("section " + quote(section.name) + " is cut short or not valid");
+    throw libelf_failure(formatted("section {} is cut short or not valid", quote(section.name)));
   }
   return content;
 }
@@ -240,7 +240,8 @@ Error ElfImage::libelf_failure(std::string_view problem) const {
 }
 
 Error ElfImage::damage(std::string_view problem) const {
-  return {ErrorKind::invalid_argument, concat(quote(name_), " is a damaged ELF file: ", problem),
+  return {ErrorKind::invalid_argument,
+          formatted("{} is a damaged ELF file: {}", quote(name_), problem),
           "build or install it again"};
 }
 

@@ -18,7 +18,7 @@ namespace {
 std::optional<std::string> root_identity(const std::string& path) {
   struct statx status {};
   if (::statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_MNT_ID, &status) != 0) return {};
-  return concat(status.stx_mnt_id, ":", status.stx_dev_minor, ":", status.stx_ino);
+  return formatted("{}:{}:{}", status.stx_mnt_id, status.stx_dev_minor, status.stx_ino);
 }
 
 bool is_anonymous(std::string_view path) {
@@ -114,12 +114,12 @@ FileCache::FileCache(std::shared_ptr<SymbolContext> context) : context_(std::mov
 }
 
 std::shared_ptr<SharedRoot> FileCache::root_of(pid_t pid) {
-  const auto key = root_identity(concat("/proc/", pid, "/root"));
+  const auto key = root_identity(formatted("/proc/{}/root", pid));
   if (!key) return nullptr;
   auto root = roots_[*key].lock();
   if (root) return root;
   auto tree = Root::of(pid);
-  if (!tree || root_identity(concat("/proc/", pid, "/root")) != key) return nullptr;
+  if (!tree || root_identity(formatted("/proc/{}/root", pid)) != key) return nullptr;
   roots_[*key] = root = std::make_shared<SharedRoot>(SharedRoot{std::move(*tree), std::nullopt});
   return root;
 }
@@ -132,8 +132,8 @@ std::shared_ptr<ObjectFile> FileCache::file_of(pid_t pid, const std::shared_ptr<
   const std::string path{original_path(mapping)};
   const bool by_id = !mapping.build_id.empty();
   const std::string key =
-      by_id ? concat("id ", mapping.build_id, " ", path)
-            : concat("inode ", mapping.device, " ", mapping.inode, " ", mapping.inode_generation);
+      by_id ? formatted("id {} {}", mapping.build_id, path)
+            : formatted("inode {} {} {}", mapping.device, mapping.inode, mapping.inode_generation);
   if (auto known = files_[key].lock();
       known && (by_id || !was_written_after(known->status(), mapped_at))) {
     // While a file is held open, no other can be given its inode.
@@ -178,8 +178,8 @@ std::shared_ptr<ObjectFile> FileCache::share(ElfImage image,
                                              const std::shared_ptr<SharedRoot>& root) {
   const struct stat& status = image.file().status;
   auto& entry =
-      files_[concat("file ", status.st_dev, " ", status.st_ino, " ", status.st_size, " ",
-                    status.st_mtim.tv_sec, ".", status.st_mtim.tv_nsec, " ", image.build_id())];
+      files_[formatted("file {} {} {} {}.{} {}", status.st_dev, status.st_ino, status.st_size,
+                       status.st_mtim.tv_sec, status.st_mtim.tv_nsec, image.build_id())];
   auto file = entry.lock();
   if (file) {
     file->adopt(std::move(image), root);
@@ -191,7 +191,7 @@ std::shared_ptr<ObjectFile> FileCache::share(ElfImage image,
 
 std::shared_ptr<ObjectFile> FileCache::unreadable(const std::string& key, const std::string& path,
                                                   Miss reason, std::string problem) {
-  auto& entry = files_[concat("unreadable ", key, " ", path)];
+  auto& entry = files_[formatted("unreadable {} {}", key, path)];
   auto file = entry.lock();
   if (!file)
     entry = file = std::make_shared<ObjectFile>(context_, path, reason, std::move(problem));

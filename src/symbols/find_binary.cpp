@@ -31,7 +31,7 @@ constexpr std::string_view multiarch_folder = "x86_64-linux-gnu";
 }  // namespace
 
 bool names_library(std::string_view name, std::string_view file) {
-  for (const std::string& stem : {std::string(name), concat("lib", name)}) {
+  for (const std::string& stem : {std::string(name), formatted("lib{}", name)}) {
     if (!file.starts_with(stem) || file.find(".so") == std::string_view::npos) continue;
     const std::string_view rest = file.substr(stem.size());
     const bool has_ending = stem.find(".so") != std::string::npos;
@@ -70,7 +70,8 @@ class BinarySearch {
     auto root = maps ? Root::of(maps->thread) : std::nullopt;
     if (!maps || !root) {
       const bool gone = errno == ENOENT || errno == ESRCH;
-      throw sys::failure(gone ? ESRCH : errno, concat("cannot read the files of process ", pid),
+      throw sys::failure(gone ? ESRCH : errno,
+                         formatted("cannot read the files of process {}", pid),
                          gone ? "check the pid" : "");
     }
     maps_ = std::move(*maps);
@@ -87,7 +88,7 @@ class BinarySearch {
   // process is in a chroot, the kernel shows that folder with the process's root in front.
   [[nodiscard]] ElfImage image_at_true_path(OpenFile file, const std::string& given) const {
     std::string path = link_target(path_of(file.fd));
-    const std::string root = link_target(concat("/proc/", maps_.thread, "/root"));
+    const std::string root = link_target(formatted("/proc/{}/root", maps_.thread));
     if (root.size() > 1 && path.starts_with(root + "/")) path.erase(0, root.size());
     return {std::move(file), path.empty() ? given : path};
   }
@@ -105,9 +106,10 @@ class BinarySearch {
       throw Error{ErrorKind::invalid_argument, quote(path) + " is not a regular file",
                   "name a compiled program or a shared library"};
     }
-    throw sys::failure(errnum, concat("cannot open ", quote(path),
-                                      below_root ? concat(" as process ", maps_.thread, " sees it")
-                                                 : std::string{}));
+    throw sys::failure(
+        errnum,
+        formatted("cannot open {}{}", quote(path),
+                  below_root ? formatted(" as process {} sees it", maps_.thread) : std::string{}));
   }
 
   ElfImage by_short_name(const std::string& name) {
@@ -134,8 +136,9 @@ class BinarySearch {
       auto file = root_.open(path, Root::Links::refuse);
       if (file && has_inode_of(*file, mapping)) return ElfImage{std::move(*file), path};
       throw Error{ErrorKind::not_permitted,
-                  concat("cannot open the ", quote(path), " that process ", maps_.thread,
-                         " has loaded: it has been deleted or replaced, or is closed to this user"),
+                  formatted("cannot open the {} that process {} has loaded: it has been deleted or "
+                            "replaced, or is closed to this user",
+                            quote(path), maps_.thread),
                   "run as root, or restart that process"};
     }
     return std::nullopt;
@@ -146,7 +149,7 @@ class BinarySearch {
     add_absolute_folders(folders, environment_value("PATH"), ':');
     add_absolute_folders(folders, "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", ':');
     for (const std::string& folder : folders) {
-      const std::string path = concat(folder, "/", name);
+      const std::string path = formatted("{}/{}", folder, name);
       auto file = root_.open(path, Root::Links::follow);
       if (file && (file->status.st_mode & 0111) != 0) {
         return image_at_true_path(std::move(*file), path);
@@ -159,7 +162,7 @@ class BinarySearch {
     for (const std::string& folder : library_folders()) {
       std::vector<std::string> matches;
       for (const std::string& file : files_in(folder)) {
-        if (names_library(name, file)) matches.push_back(concat(folder, "/", file));
+        if (names_library(name, file)) matches.push_back(formatted("{}/{}", folder, file));
         const size_t ending = file.find(".so");
         if (ending == std::string::npos) continue;
         const size_t prefix = file.starts_with("lib") && !name.starts_with("lib") ? 3 : 0;
@@ -202,8 +205,8 @@ class BinarySearch {
         add_absolute_folders(folders, text, '\n');
       }
     }
-    folders.push_back(concat("/lib/", multiarch_folder));
-    folders.push_back(concat("/usr/lib/", multiarch_folder));
+    folders.push_back(formatted("/lib/{}", multiarch_folder));
+    folders.push_back(formatted("/usr/lib/{}", multiarch_folder));
     add_absolute_folders(folders, "/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib", ':');
     return folders;
   }
@@ -229,7 +232,8 @@ FoundBinary find_binary(const std::string& name, pid_t pid) {
   // Files are opened through it, after a look at what they are.
   if (::access("/proc/self/fd", F_OK) != 0) {
     sys::throw_if_shortage("cannot open", name);
-    throw Error{ErrorKind::not_supported, "cannot open " + quote(name) + ": /proc is not mounted",
+    throw Error{ErrorKind::not_supported,
+                formatted("cannot open {}: /proc is not mounted", quote(name)),
                 "mount it: mount -t proc none /proc"};
   }
   return BinarySearch{pid}.find(name);

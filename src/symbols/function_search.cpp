@@ -42,7 +42,7 @@ std::string first_few(const std::set<std::string>& items) {
   for (const std::string& item : items) {
     if (shown.size() < most) shown.push_back(item);
   }
-  if (items.size() > most) shown.push_back(concat("and ", items.size() - most, " more"));
+  if (items.size() > most) shown.push_back(formatted("and {} more", items.size() - most));
   return perfhook::detail::join(shown);
 }
 
@@ -69,8 +69,9 @@ class FunctionSearch {
       by_address.emplace(chosen->address, chosen);
     }
     if (!clones_.empty()) {
-      add_note(notes_, concat("The compiler made copies of ", quote(name_),
-                              ", whose calls may not pass through it: ", first_few(clones_), "."));
+      add_note(notes_,
+               formatted("The compiler made copies of {}, whose calls may not pass through it: {}.",
+                         quote(name_), first_few(clones_)));
     }
     Candidates chosen;
     for (const auto& [address, entry] : by_address) chosen.push_back(entry);
@@ -119,7 +120,8 @@ class FunctionSearch {
     if (matches_.empty()) return;
     std::erase_if(matches_, [&](const auto* m) { return bare(m->version()) != bare(version); });
     if (!matches_.empty()) return;
-    throw Error{ErrorKind::not_found, concat(quote(path_), " has no function ", quote(name_)),
+    throw Error{ErrorKind::not_found,
+                formatted("{} has no function {}", quote(path_), quote(name_)),
                 known.empty() ? "that function has no versions; leave the version out"
                               : "its versions are " + first_few(known)};
   }
@@ -138,14 +140,14 @@ class FunctionSearch {
     const std::string name = quote(demangle(namesakes.front()->symbol()));
     if (visible.size() > 1) {
       throw Error{ErrorKind::invalid_argument,
-                  concat(name, " is ambiguous: ", visible.size(), " functions in ", quote(path_),
-                         " have that name"),
+                  formatted("{} is ambiguous: {} functions in {} have that name", name,
+                            visible.size(), quote(path_)),
                   "give the address of one instead: " + first_few(visible)};
     }
     if (current.size() > 1) {
-      add_note(notes_, concat(name, " means the global function at ", *visible.begin(),
-                              "; local ones share its name. The addresses of all are ",
-                              first_few(current), "."));
+      add_note(notes_, formatted("{} means the global function at {}; local ones share its name. "
+                                 "The addresses of all are {}.",
+                                 name, *visible.begin(), first_few(current)));
     }
     // .dynsym knows the version of a function that .symtab lists too.
     prefer([](const auto* entry) { return !entry->version().empty(); });
@@ -153,7 +155,7 @@ class FunctionSearch {
   }
 
   [[nodiscard]] Error indirect(const FunctionSymbol& chooser) const {
-    const std::string stem = concat(chooser.symbol(), "_");
+    const std::string stem = formatted("{}_", chooser.symbol());
     std::set<std::string> routines;
     for (const FunctionSymbol& entry : table_.entries()) {
       const std::string_view symbol = entry.symbol();
@@ -164,8 +166,9 @@ class FunctionSearch {
       }
     }
     return {ErrorKind::invalid_argument,
-            concat(quote(name_), " in ", quote(path_), " is an IFUNC: its code runs once, at load ",
-                   "time, to choose the routine that calls will reach"),
+            formatted("{} in {} is an IFUNC: its code runs once, at load time, to choose the "
+                      "routine that calls will reach",
+                      quote(name_), quote(path_)),
             routines.empty()
                 ? "probe the routine that it chooses, which the file's debug package names"
                 : "probe the routine that it chooses for this CPU, which a profile shows: " +
@@ -173,7 +176,7 @@ class FunctionSearch {
   }
 
   [[nodiscard]] Error not_found() const {
-    return {ErrorKind::not_found, concat(quote(path_), " has no function ", quote(name_)),
+    return {ErrorKind::not_found, formatted("{} has no function {}", quote(path_), quote(name_)),
             advice()};
   }
 

@@ -9,7 +9,6 @@
 
 namespace perfhook::symbols::detail {
 
-using perfhook::detail::concat;
 using perfhook::detail::hex;
 using perfhook::detail::quote;
 

@@ -238,7 +238,7 @@ void ObjectFile::load_source() {
       lacks_source_ = false;
     }
   } catch (const Error& error) {
-    note(concat("No source lines for ", quote(path_), ": ", error.what(), "."));
+    note(formatted("No source lines for {}: {}.", quote(path_), error.what()));
   }
 }
 
@@ -253,11 +253,11 @@ Naming ObjectFile::name(uint64_t offset) {
   if (const FunctionSymbol* function = address ? symbols_->containing(*address) : nullptr) {
     naming.name = function->name();
   } else {
-    naming.name = concat(base_name(path_), "+", hex(offset));
+    naming.name = formatted("{}+{}", base_name(path_), hex(offset));
     naming.miss = symbols_ || failure_ == Miss::none ? Miss::no_symbol : failure_;
   }
   if (!symbols_ && !problem_.empty()) {
-    note(concat("The functions of ", quote(path_), " have no names: ", problem_, "."));
+    note(formatted("The functions of {} have no names: {}.", quote(path_), problem_));
   }
   if (address && context_->options.source_lines) {
     load_source();

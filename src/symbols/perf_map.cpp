@@ -39,7 +39,7 @@ PerfMap::PerfMap(std::shared_ptr<SymbolContext> context, pid_t pid,
       held_root_(std::move(root)),
       root_(held_root_) {
   if (context_->is_recorded) return;
-  const auto status = sys::read_file(concat("/proc/", pid, "/status"));
+  const auto status = sys::read_file(formatted("/proc/{}/status", pid));
   if (!status) return;
   inner_pid_ = static_cast<pid_t>(last_status_number(*status, "\nNSpid:").value_or(pid));
   user_ = last_status_number(*status, "\nUid:");
@@ -68,13 +68,13 @@ std::optional<OpenFile> PerfMap::open() const {
   // Nothing shows that a map of this pid belongs to the process that was recorded.
   if (context_->is_recorded) return std::nullopt;
   if (const auto root = root_.lock()) {
-    const std::string name = concat("/perf-", inner_pid_, ".map");
+    const std::string name = formatted("/perf-{}.map", inner_pid_);
     auto file = root->tree.open("/tmp" + name, Root::Links::refuse);
     if (!file && root->tmp) file = root->tmp->open(name, Root::Links::refuse);
     if (file) return file;
   }
   // Agents that run outside a container write the map outside it.
-  return Root{}.open(concat("/tmp/perf-", pid_, ".map"), Root::Links::refuse);
+  return Root{}.open(formatted("/tmp/perf-{}.map", pid_), Root::Links::refuse);
 }
 
 // Anyone can plant a file in /tmp, and a hard link there can lead to a private one.
@@ -94,8 +94,9 @@ void PerfMap::refresh() {
   const auto file = open();
   if (!file || is_unmodified(file->status, seen_)) return;
   if (!may_be_shown(file->status)) {
-    add_note(context_->notes,
-             concat("The perf map of process ", pid_, " is not used: it belongs to another user."));
+    add_note(
+        context_->notes,
+        formatted("The perf map of process {} is not used: it belongs to another user.", pid_));
     return;
   }
   // After a rewrite the earlier names stay, under the new ones: that code may have been sampled.
@@ -111,9 +112,9 @@ void PerfMap::refresh() {
   seen_ = file->status;
   read_on(*file);
   if (seen_.st_size > largest_perf_map || functions_.is_full()) {
-    add_note(context_->notes,
-             concat("The perf map of process ", pid_,
-                    " is read only up to the limit of 128 MiB or 2,000,000 functions."));
+    add_note(context_->notes, formatted("The perf map of process {} is read only up to the limit "
+                                        "of 128 MiB or 2,000,000 functions.",
+                                        pid_));
   }
 }
 

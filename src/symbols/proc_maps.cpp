@@ -40,12 +40,12 @@ std::optional<Mapping> parse_executable_mapping(std::string_view line) {
 
 std::optional<ProcessMaps> read_maps(pid_t pid) {
   ProcessMaps maps{pid, {}};
-  auto text = sys::read_file(concat("/proc/", pid, "/maps"));
+  auto text = sys::read_file(formatted("/proc/{}/maps", pid));
   if (!text) return std::nullopt;
   if (text->empty()) {
-    const auto threads = sys::list_directory(concat("/proc/", pid, "/task"));
+    const auto threads = sys::list_directory(formatted("/proc/{}/task", pid));
     for (const std::string& thread : threads.value_or(std::vector<std::string>{})) {
-      text = sys::read_file(concat("/proc/", thread, "/maps")).value_or("");
+      text = sys::read_file(formatted("/proc/{}/maps", thread)).value_or("");
       if (text->empty()) continue;
       maps.thread = parse_number<pid_t>(thread).value_or(pid);
       break;
@@ -77,9 +77,9 @@ bool has_inode_of(const OpenFile& file, const Mapping& mapping) {
 
 std::vector<std::string> links_to(pid_t pid, const Mapping& mapping) {
   // map_files needs CAP_SYS_ADMIN or CAP_CHECKPOINT_RESTORE; exe does not.
-  return {concat("/proc/", pid, "/map_files/", hex(mapping.start).substr(2), "-",
-                 hex(mapping.start + mapping.size).substr(2)),
-          concat("/proc/", pid, "/exe")};
+  return {formatted("/proc/{}/map_files/{}-{}", pid, hex(mapping.start).substr(2),
+                    hex(mapping.start + mapping.size).substr(2)),
+          formatted("/proc/{}/exe", pid)};
 }
 
 }  // namespace perfhook::symbols::detail

@@ -83,12 +83,10 @@ bool is_mostly_holes(const OpenFile& file, uint64_t offset, uint64_t size) {
   return stored < size / 2;
 }
 
-std::string path_of(const sys::Fd& fd) {
-  return perfhook::detail::concat("/proc/self/fd/", fd.get());
-}
+std::string path_of(const sys::Fd& fd) { return formatted("/proc/self/fd/{}", fd.get()); }
 
 std::optional<Root> Root::of(pid_t pid) {
-  const std::string path = perfhook::detail::concat("/proc/", pid, "/root");
+  const std::string path = formatted("/proc/{}/root", pid);
   sys::Fd folder{::open(path.c_str(), O_PATH | O_CLOEXEC | O_DIRECTORY)};
   if (!folder) return std::nullopt;
   std::string place(PATH_MAX, '\0');

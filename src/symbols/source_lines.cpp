@@ -83,7 +83,7 @@ DwarfFile::DwarfFile(const ElfImage& image, const DebugSearch& search)
   // libdw would follow a further link by itself, and knows that section under several names.
   const char* further = nullptr;
   if (!shared_ || dwelf_dwarf_gnu_debugaltlink(shared_.get(), &further, &id) != 0) {
-    throw Error{ErrorKind::not_found, concat("its shared DWARF, ", quote(link), ", is missing"),
+    throw Error{ErrorKind::not_found, formatted("its shared DWARF, {}, is missing", quote(link)),
                 "install the whole debug package"};
   }
   dwarf_setalt(get(), shared_.get());

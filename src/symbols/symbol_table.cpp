@@ -80,12 +80,12 @@ std::string FunctionSymbol::name() const {
   std::string_view mangled = symbol();
   if (!mangled.ends_with(plt_suffix)) return demangle(mangled);
   mangled.remove_suffix(plt_suffix.size());
-  return concat(demangle(mangled), plt_suffix);
+  return formatted("{}{}", demangle(mangled), plt_suffix);
 }
 
 std::string FunctionSymbol::version() const {
   if (version_name == nullptr) return std::string(version_suffix(bounded_text(text)));
-  return concat(version_hidden ? "@" : "@@", bounded_text(version_name));
+  return formatted("{}{}", version_hidden ? "@" : "@@", bounded_text(version_name));
 }
 
 bool FunctionSymbol::is_old_version() const {
@@ -105,7 +105,7 @@ SymbolTable::SymbolTable(const ElfImage& image, const ElfImage* debug,
       if (const auto mini = mini_debug_info(reader)) add(*mini, SHT_SYMTAB);
     }
   } catch (const Error& error) {
-    add_note(notes, concat("Some functions have no name: ", error.what(), "."));
+    add_note(notes, formatted("Some functions have no name: {}.", error.what()));
   }
   index();
 }
@@ -154,7 +154,7 @@ void SymbolTable::add_plt(const ElfImage& image) {
     const FunctionSymbol* chooser = stub.callee.empty() ? containing(stub.chooser) : nullptr;
     const std::string_view callee = chooser != nullptr ? chooser->symbol() : stub.callee;
     if (callee.empty()) continue;
-    const std::string& name = strings_.emplace_back(concat(callee, plt_suffix));
+    const std::string& name = strings_.emplace_back(formatted("{}{}", callee, plt_suffix));
     added.push_back({.address = stub.address, .size = stub.size, .text = name.c_str()});
   }
   entries_.insert(entries_.end(), added.begin(), added.end());

@@ -87,12 +87,12 @@ Naming SymbolizerState::name_in_kernel(uint64_t address) {
     }
     if (const auto found = kernel_is_hidden ? std::nullopt : kernel_function_at(address)) {
       return {.name = demangle(found->name),
-              .file = found->module.empty() ? "[kernel]" : concat("[", found->module, "]")};
+              .file = found->module.empty() ? "[kernel]" : formatted("[{}]", found->module)};
     }
   } catch (const Error& error) {
     kernel_is_hidden = true;
     add_note(context->notes,
-             concat("Kernel functions are all shown as [kernel]: ", error.what(), "."));
+             formatted("Kernel functions are all shown as [kernel]: {}.", error.what()));
   }
   return {.name = "[kernel]",
           .file = "[kernel]",
@@ -106,7 +106,7 @@ namespace {
 // The folder has a link for each thread, the exited first one included, beside the usual two.
 bool has_further_threads(pid_t pid) {
   struct stat tasks {};
-  return ::stat(detail::concat("/proc/", pid, "/task").c_str(), &tasks) == 0 && tasks.st_nlink > 3;
+  return ::stat(formatted("/proc/{}/task", pid).c_str(), &tasks) == 0 && tasks.st_nlink > 3;
 }
 
 }  // namespace

@@ -37,14 +37,15 @@ Fd open_cgroup(const std::string& path, CgroupHierarchy hierarchy) {
                                                   : std::nullopt;
   if (!mount) mount = find_mount("cgroup2");
   if (!mount) {
-    throw Error(ErrorKind::not_supported, "cannot open " + name + ": cgroup v2 is not mounted",
+    throw Error(ErrorKind::not_supported,
+                formatted("cannot open {}: cgroup v2 is not mounted", name),
                 "mount it: mount -t cgroup2 none /sys/fs/cgroup");
   }
 
   const std::string folder = is_cgroup_folder(path) ? path : *mount + "/" + path;
   Fd fd{::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   const int errnum = errno;
-  const std::string hint = "name a folder under " + *mount + ", as /proc/PID/cgroup does";
+  const std::string hint = formatted("name a folder under {}, as /proc/PID/cgroup does", *mount);
   if (!fd && (errnum == ENOENT || errnum == ENOTDIR)) {
     throw Error(ErrorKind::not_found, "there is no " + name, hint, errnum);
   }
@@ -68,7 +69,7 @@ std::vector<int> processes_in_cgroup(const Fd& folder) {
     }
     for (const auto& name :
          list_directory(path, folder.get()).value_or(std::vector<std::string>{})) {
-      paths.push_back(detail::concat(path, '/', name));
+      paths.push_back(formatted("{}/{}", path, name));
     }
   }
   return pids;

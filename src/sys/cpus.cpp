@@ -10,7 +10,7 @@ namespace perfhook {
 namespace {
 
 CpuSet read_cpu_list(const char* name) {
-  const std::string path = detail::concat("/sys/devices/system/cpu/", name);
+  const std::string path = formatted("/sys/devices/system/cpu/{}", name);
   const auto list = sys::read_file(path);
   if (!list) {
     throw Error(ErrorKind::not_supported, "cannot read " + path, "mount sysfs on /sys", errno);

@@ -70,7 +70,7 @@ bool is_shortage(int errnum) noexcept {
 
 void throw_if_shortage(const char* attempt, const std::string& path) {
   const int errnum = errno;
-  if (is_shortage(errnum)) throw failure(errnum, detail::concat(attempt, ' ', detail::quote(path)));
+  if (is_shortage(errnum)) throw failure(errnum, formatted("{} {}", attempt, detail::quote(path)));
 }
 
 uint64_t descriptor_limit() noexcept {
@@ -87,9 +87,9 @@ std::string how_to_get_descriptors(uint64_t more) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   const uint64_t enough = (limit.rlim_cur + more + headroom + step - 1) / step * step;
-  return detail::concat("the limit is ", limit.rlim_cur, " descriptors; raise it with 'ulimit -n ",
-                        enough, "'", enough > limit.rlim_max ? ", as root" : "",
-                        enough > usual_ceiling ? ", after raising the sysctl fs.nr_open" : "");
+  return formatted("the limit is {} descriptors; raise it with 'ulimit -n {}'{}{}", limit.rlim_cur,
+                   enough, enough > limit.rlim_max ? ", as root" : "",
+                   enough > usual_ceiling ? ", after raising the sysctl fs.nr_open" : "");
 }
 
 }  // namespace perfhook::sys

@@ -22,7 +22,7 @@ Fd::~Fd() {
 
 Fd Fd::duplicate(int fd) {
   Fd copy{::fcntl(fd, F_DUPFD_CLOEXEC, 0)};
-  if (!copy) throw failure(errno, detail::concat("cannot duplicate descriptor ", fd));
+  if (!copy) throw failure(errno, formatted("cannot duplicate descriptor {}", fd));
   return copy;
 }
 

@@ -10,7 +10,7 @@ namespace perfhook::sys {
 // The kernel removes this folder when the CPU goes down, for suspend too, and makes it anew with a
 // fresh inode number (topology_add_dev). Looking costs no descriptor and needs no privilege.
 uint64_t cpu_incarnation(int cpu) {
-  const std::string path = detail::concat("/sys/devices/system/cpu/cpu", cpu, "/topology");
+  const std::string path = formatted("/sys/devices/system/cpu/cpu{}/topology", cpu);
   struct stat status {};
   if (::stat(path.c_str(), &status) == 0) return status.st_ino;
   throw_if_shortage("cannot look at", path);

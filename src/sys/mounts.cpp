@@ -53,7 +53,7 @@ void move_off_its_mount(int fd) noexcept {
   const Fd tree{static_cast<int>(
       ::syscall(SYS_open_tree, fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC))};
   if (!tree) return;
-  const std::string path = detail::concat("/proc/self/fd/", tree.get());
+  const std::string path = formatted("/proc/self/fd/{}", tree.get());
   const Fd copy{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   if (copy) ::dup3(copy.get(), fd, O_CLOEXEC);
 }

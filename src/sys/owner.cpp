@@ -21,8 +21,7 @@ uint64_t pid_namespace_or_zero() noexcept {
 }
 
 Error belongs_to_parent(const char* handle) {
-  return {ErrorKind::invalid_argument,
-          detail::concat("this ", handle, " belongs to the parent process"),
+  return {ErrorKind::invalid_argument, formatted("this {} belongs to the parent process", handle),
           "make a new one after fork()"};
 }
 

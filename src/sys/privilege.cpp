@@ -31,7 +31,7 @@ bool is_in_user_namespace() {
 std::string lockdown_level() {
   const std::string levels = read_file("/sys/kernel/security/lockdown").value_or("");
   for (const char* level : {"none", "integrity", "confidentiality"}) {
-    if (levels.find(detail::concat('[', level, ']')) != std::string::npos) return level;
+    if (levels.find(formatted("[{}]", level)) != std::string::npos) return level;
   }
   return {};
 }
@@ -55,7 +55,7 @@ Privilege Privilege::current() {
 
 std::string Privilege::describe() const {
   std::vector<std::string> facts;
-  if (paranoid) facts.push_back(detail::concat("perf_event_paranoid ", *paranoid));
+  if (paranoid) facts.push_back(formatted("perf_event_paranoid {}", *paranoid));
   if (sys_admin) {
     facts.emplace_back("CAP_SYS_ADMIN");
   } else {
@@ -72,7 +72,8 @@ std::string Privilege::how_to_gain(const std::string& capabilities) const {
   if (in_user_namespace) {
     return "run outside this user namespace: the kernel ignores capabilities held inside one";
   }
-  return "run as root, or grant the program its capabilities: setcap " + capabilities + "=ep FILE";
+  return formatted("run as root, or grant the program its capabilities: setcap {}=ep FILE",
+                   capabilities);
 }
 
 std::string Privilege::blame_policy() const {
@@ -80,8 +81,8 @@ std::string Privilege::blame_policy() const {
     return "allow perf_event_open and bpf in the seccomp profile of this container or service";
   }
   if (lockdown == "confidentiality") return "boot with lockdown=integrity, or without lockdown";
-  return detail::concat(
-      "a security module such as SELinux or AppArmor may forbid it: see the audit log",
+  return formatted(
+      "a security module such as SELinux or AppArmor may forbid it: see the audit log{}",
       lockdown.empty() ? "; so may kernel lockdown: mount securityfs on /sys/kernel/security and "
                          "read the file 'lockdown' there"
                        : "");

@@ -18,7 +18,6 @@
 namespace perfhook::sys {
 namespace {
 
-using detail::concat;
 using detail::parse_number;
 
 struct Lineage {
@@ -37,7 +36,7 @@ std::vector<int> numbered_entries(const std::string& folder) {
 }
 
 std::optional<Lineage> lineage_of(int pid) {
-  const std::string stat = read_file(concat("/proc/", pid, "/stat")).value_or("");
+  const std::string stat = read_file(formatted("/proc/{}/stat", pid)).value_or("");
   // The name comes first and may hold anything, brackets and spaces included.
   const size_t name_end = stat.rfind(") ");
   if (name_end == std::string::npos) return std::nullopt;
@@ -72,7 +71,7 @@ bool proc_shows_our_pid_namespace() {
 }
 
 std::optional<int> process_of(int tid) {
-  const std::string status = read_file(concat("/proc/", tid, "/status")).value_or("");
+  const std::string status = read_file(formatted("/proc/{}/status", tid)).value_or("");
   for (const std::string_view line : detail::split(status, '\n')) {
     if (line.starts_with("Tgid:")) return parse_number<int>(detail::trim(line.substr(5)));
   }
@@ -103,35 +102,36 @@ std::vector<int> daemons_of(std::string_view program, std::chrono::nanoseconds s
     if (!lineage || lineage->start_time < tick) continue;
     const auto parent = lineage_of(lineage->parent);
     if (parent && (parent->start_time > tick || parent->session == lineage->session)) continue;
-    if (read_file(concat("/proc/", pid, "/comm")) == concat(program, "\n") &&
-        read_file(concat("/proc/", pid, "/cgroup")) == own_cgroup) {
+    if (read_file(formatted("/proc/{}/comm", pid)) == formatted("{}\n", program) &&
+        read_file(formatted("/proc/{}/cgroup", pid)) == own_cgroup) {
       daemons.push_back(pid);
     }
   }
   return daemons;
 }
 
-std::vector<int> threads_of(int pid) { return numbered_entries(concat("/proc/", pid, "/task")); }
+std::vector<int> threads_of(int pid) { return numbered_entries(formatted("/proc/{}/task", pid)); }
 
 ProcessTree::ProcessTree(int root, bool only_root) : root_(root), only_root_(only_root) {
   if (!proc_shows_our_pid_namespace()) {
     // A launched command has one thread and no child yet, so there is nothing to look up.
     if (only_root) return;
     throw Error(ErrorKind::not_supported,
-                concat("cannot find the threads of process ", root,
-                       ": /proc is missing or belongs to another pid namespace"),
+                formatted("cannot find the threads of process {}: /proc is missing or belongs to "
+                          "another pid namespace",
+                          root),
                 "mount this namespace's own /proc, as 'unshare --mount-proc' does");
   }
   const auto process = process_of(root);
   const auto lineage = lineage_of(root);
   if (!process || !lineage) {
-    throw Error(ErrorKind::not_found, concat("there is no process ", root),
+    throw Error(ErrorKind::not_found, formatted("there is no process {}", root),
                 "it may have exited; 'ps -e' lists the ids that this pid namespace sees", ESRCH);
   }
   if (*process != root) {
     throw Error(ErrorKind::invalid_argument,
-                concat(root, " is a thread of process ", *process, ", not a process"),
-                concat("aim at process ", *process, ", or at thread ", root, " alone"));
+                formatted("{} is a thread of process {}, not a process", root, *process),
+                formatted("aim at process {}, or at thread {} alone", *process, root));
   }
   start_times_[root] = lineage->start_time;
 }

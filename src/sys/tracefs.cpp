@@ -20,7 +20,6 @@
 namespace perfhook::sys {
 namespace {
 
-using detail::concat;
 using detail::quote;
 
 constexpr const char* usual_tracefs_path = "/sys/kernel/tracing";
@@ -47,13 +46,13 @@ Fd mount_tracefs_nowhere() {
 
 Error tracefs_closed(const std::string& path, int errnum) {
   return {ErrorKind::not_permitted,
-          concat("cannot read tracepoints: tracefs", path.empty() ? "" : " at " + quote(path),
-                 " is closed to this process"),
+          formatted("cannot read tracepoints: tracefs{} is closed to this process",
+                    path.empty() ? "" : " at " + quote(path)),
           ::geteuid() == 0
               ? "kernel lockdown or a security policy forbids it; see /sys/kernel/security/lockdown"
-              : concat("run as root, or have root open it to your group: mount -o remount,mode=750,"
-                       "gid=",
-                       ::getegid(), ' ', path.empty() ? usual_tracefs_path : path),
+              : formatted("run as root, or have root open it to your group: mount -o "
+                          "remount,mode=750,gid={} {}",
+                          ::getegid(), path.empty() ? usual_tracefs_path : path),
           errnum};
 }
 
@@ -77,8 +76,9 @@ Error tracefs_unmountable(int errnum) {
   }
   return {errnum == EPERM || errnum == EACCES ? ErrorKind::not_permitted : ErrorKind::not_supported,
           "cannot read tracepoints: tracefs is not mounted, and this process cannot mount it",
-          concat("run with CAP_SYS_ADMIN, or have root mount it: mount -t tracefs -o mode=750,gid=",
-                 ::getegid(), " tracefs ", usual_tracefs_path),
+          formatted("run with CAP_SYS_ADMIN, or have root mount it: mount -t tracefs -o "
+                    "mode=750,gid={} tracefs {}",
+                    ::getegid(), usual_tracefs_path),
           errnum};
 }
 
@@ -117,7 +117,7 @@ void Tracefs::open_override(const std::string& path) {
   if (errnum == EACCES) throw tracefs_closed(path, errnum);
   if (errnum == EMFILE || errnum == ENFILE) throw failure(errnum, "cannot open " + quote(path));
   throw Error(ErrorKind::invalid_argument,
-              concat("PERFHOOK_TRACEFS names ", quote(path), ", where tracefs is not mounted"),
+              formatted("PERFHOOK_TRACEFS names {}, where tracefs is not mounted", quote(path)),
               "unset it, or name the folder that holds 'events'", errnum);
 }
 
@@ -125,7 +125,7 @@ void Tracefs::throw_unless_absent(const std::string& file) const {
   const int errnum = errno;
   if (errnum == ENOENT || errnum == ENOTDIR) return;
   if (errnum == EACCES || errnum == EPERM) throw tracefs_closed(path_, errnum);
-  throw failure(errnum, concat("cannot read ", quote(file), " in tracefs"));
+  throw failure(errnum, formatted("cannot read {} in tracefs", quote(file)));
 }
 
 std::vector<std::string> Tracefs::folders_in(const std::string& folder) const {
@@ -144,12 +144,12 @@ std::vector<std::string> Tracefs::categories() const { return folders_in("events
 
 std::vector<std::string> Tracefs::tracepoints(std::string_view category) const {
   if (!is_file_name(category)) return {};
-  return folders_in(concat("events/", category));
+  return folders_in(formatted("events/{}", category));
 }
 
 std::optional<std::string> Tracefs::format(std::string_view category, std::string_view name) const {
   if (!is_file_name(category) || !is_file_name(name)) return std::nullopt;
-  const std::string file = concat("events/", category, '/', name, "/format");
+  const std::string file = formatted("events/{}/{}/format", category, name);
   auto text = read_file(file, root_.get());
   if (!text) throw_unless_absent(file);
   return text;

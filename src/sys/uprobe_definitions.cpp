@@ -16,8 +16,6 @@
 namespace perfhook::sys {
 namespace {
 
-using detail::concat;
-
 // A definition is called perfhook/uKEY_N.
 constexpr std::string_view definition_prefix = "perfhook/u";
 
@@ -29,13 +27,13 @@ bool tell_tracefs(const Fd& list, const std::string& line) {
   return ::write(list.get(), line.data(), line.size()) == std::ssize(line);
 }
 
-std::string marker_path(uint64_t key) { return concat("/dev/shm/perfhook-uprobes-", key); }
+std::string marker_path(uint64_t key) { return formatted("/dev/shm/perfhook-uprobes-{}", key); }
 
 // The kernel refuses a probe whose semaphore differs from that of a live one at the same place.
 // Closing events does not tell as much, since a task that is exiting may still hold one.
 bool is_surely_unprobed(const Fd& marker) {
   const auto type = read_number("/sys/bus/event_source/devices/uprobe/type");
-  const std::string path = concat("/proc/self/fd/", marker.get());
+  const std::string path = formatted("/proc/self/fd/{}", marker.get());
   perf_event_attr attr{};
   attr.type = static_cast<uint32_t>(type.value_or(0));
   attr.config = uint64_t{2} << 32;
@@ -108,7 +106,8 @@ void UprobeDefinitions::sweep() const {
     const bool has_marker = ::fstat(marker.get(), &status) == 0 && status.st_uid == ::geteuid();
     if (names.size() != places.size() && !(has_marker && is_surely_unprobed(marker))) continue;
     bool is_clean = true;
-    for (const std::string_view name : names) is_clean &= tell_tracefs(list_, concat("-:", name));
+    for (const std::string_view name : names)
+      is_clean &= tell_tracefs(list_, formatted("-:{}", name));
     if (is_clean && has_marker) ::unlink(marker_path(key).c_str());
   }
 }
@@ -119,23 +118,24 @@ bool UprobeDefinitions::can_group() {
   marker_ = Fd{::open(path.c_str(), O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0)};
   if (!marker_) throw_if_shortage("cannot create", path);
   // A sweep finds a marker by its maker's definitions.
-  if (marker_) define(concat("/proc/self/fd/", marker_.get()), std::vector<Place>(1), false);
+  if (marker_) define(formatted("/proc/self/fd/{}", marker_.get()), std::vector<Place>(1), false);
   return static_cast<bool>(marker_);
 }
 
 uint64_t UprobeDefinitions::define(const std::string& path, std::span<const Place> places,
                                    bool on_return) {
-  const std::string name = names_.emplace_back(concat(definition_prefix, key_, '_', names_.size()));
+  const std::string name =
+      names_.emplace_back(formatted("{}{}_{}", definition_prefix, key_, names_.size()));
   const auto add = [&](const std::string& file, Place place) {
-    const std::string semaphore = place.semaphore != 0 ? concat('(', place.semaphore, ')') : "";
-    if (!tell_tracefs(list_, concat(on_return ? "r:" : "p:", name, ' ', file, ':', place.offset,
-                                    semaphore))) {
+    const std::string semaphore = place.semaphore != 0 ? formatted("({})", place.semaphore) : "";
+    if (!tell_tracefs(list_, formatted("{}{} {}:{}{}", on_return ? "r:" : "p:", name, file,
+                                       place.offset, semaphore))) {
       throw failure(errno, "cannot define a probe in tracefs");
     }
   };
-  if (places.size() > 1) add(concat("/proc/self/fd/", marker_.get()), {});
+  if (places.size() > 1) add(formatted("/proc/self/fd/{}", marker_.get()), {});
   for (const Place& place : places) add(path, place);
-  const auto id = read_number(concat("events/", name, "/id"), tracefs_.directory());
+  const auto id = read_number(formatted("events/{}/id", name), tracefs_.directory());
   if (!id) throw failure(errno, "cannot read the id of a probe in tracefs");
   return static_cast<uint64_t>(*id);
 }

@@ -24,7 +24,7 @@ class HeldExits : public Process {
 };
 
 inline std::string exits_hook(std::string_view function, const std::string& file = asset("exits")) {
-  return perfhook::detail::concat("uprobe:", file, ':', function);
+  return formatted("uprobe:{}:{}", file, function);
 }
 
 }  // namespace perfhook::test

@@ -12,7 +12,6 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using test::Process;
 using test::workload;
 
@@ -52,7 +51,8 @@ class OverflowTest : public testing::Test {
     ASSERT_EQ(CpuSet::online(), cpus);
     const Attachment attached = on_each_touch().attach(object_);
     EXPECT_EQ(attached.fds().size(), cpus.size());
-    for (const int cpu : cpus) test::run(workload(concat("pin ", cpu, " touch ", 100 * (cpu + 1))));
+    for (const int cpu : cpus)
+      test::run(workload(formatted("pin {} touch {}", cpu, 100 * (cpu + 1))));
     const PerCpu<uint64_t> touches = touches_by_cpu();
     ASSERT_EQ(touches.cpus().size(), 128U);
     for (const int cpu : touches.cpus()) {
@@ -78,7 +78,7 @@ TEST_F(PerfEventLive, RunsOnceForEachMillionCycles) {
                                   .target(loop.target())
                                   .attach(object_);
   ASSERT_EQ(loop.wait(), 0);
-  RecordProperty("runs", concat(global("first_runs")));
+  RecordProperty("runs", formatted("{}", global("first_runs")));
   EXPECT_NEAR(static_cast<double>(global("first_runs")), 100, 3);
 }
 
@@ -91,13 +91,13 @@ TEST_F(PerfEventLive, ReadsItsGroupedInstructionCounterOnEveryCpu) {
                                   .member(Event::parse("instructions:u"), "counters")
                                   .attach(object_);
   for (const int cpu : CpuSet::online())
-    test::run(workload(concat("pin ", cpu, " spin 100000000")));
+    test::run(workload(formatted("pin {} spin 100000000", cpu)));
 
   const PerCpu<Tally> tallies = object_.per_cpu_map<uint32_t, Tally>("tallies").get(0).value();
   for (const int cpu : CpuSet::online()) {
     const Tally tally = tallies[cpu];
     const double cpi = static_cast<double>(tally.periods) / static_cast<double>(tally.member);
-    RecordProperty(concat("cpi_on_cpu", cpu), std::to_string(cpi));
+    RecordProperty(formatted("cpi_on_cpu{}", cpu), std::to_string(cpi));
     EXPECT_EQ(tally.failed_reads, 0U);
     EXPECT_GE(tally.member, 97'000'000U);
     EXPECT_NEAR(cpi, 1, 0.02);
@@ -114,7 +114,7 @@ TEST_F(PerfEventLive, GroupedHandlersRunTogetherOnEveryCpu) {
       each_million("on_second", "instructions:u").group(cycles).attach(object_);
   ASSERT_EQ(second.fds().size(), CpuSet::online().size());
   const auto run_on_each_cpu = [] {
-    for (const int cpu : {0, 1}) test::run(workload(concat("pin ", cpu, " spin 25000000")));
+    for (const int cpu : {0, 1}) test::run(workload(formatted("pin {} spin 25000000", cpu)));
   };
 
   // Only a true member stops when its leader does.

@@ -19,7 +19,6 @@ namespace perfhook::test {
 namespace {
 
 using bpf::Hook;
-using perfhook::detail::concat;
 using perfhook::detail::hex;
 
 #if defined(__aarch64__)
@@ -32,7 +31,7 @@ constexpr uint64_t return_size = 1;
 
 // 110 repeats of a step of programs/probed: 20, a thread's 20, a child's 30, and 40 after an exec.
 std::string probed_tree(const std::string& step) {
-  return concat(step, " 20 thread ", step, " 20 fork ", step, " 30 exec ", step, " 40");
+  return formatted("{} 20 thread {} 20 fork {} 30 exec {} 40", step, step, step, step);
 }
 // The sum of each repeat's index.
 constexpr uint64_t probed_tree_indices = 190 + 190 + 435 + 780;
@@ -73,8 +72,8 @@ TEST(Uprobe, CountsExactlyHoweverTheFileWasLinked) {
       {"probed_no_pie", "", hex(static_cast<uint64_t>(function("probed_no_pie").address())),
        "call"},
       {"probed_lld", "", "+" + hex(static_cast<uint64_t>(function("probed_lld").offset())), "call"},
-      {"probed_pie", "", concat("probed_function+", function("probed_pie").size() - return_size),
-       "call"},
+      {"probed_pie", "",
+       formatted("probed_function+{}", function("probed_pie").size() - return_size), "call"},
       {"probed_pie", "libprobed", "library_function", "library"},
       {"probed_pie", "libprobed", "versioned_function", "versioned"},
       {"probed_pie", "", "app::work(double)", "overloads"},
@@ -83,7 +82,7 @@ TEST(Uprobe, CountsExactlyHoweverTheFileWasLinked) {
   };
   for (const Case& one : cases) {
     const std::string hook =
-        concat("uprobe:", one.file.empty() ? asset(one.program) : one.file, ':', one.place);
+        formatted("uprobe:{}:{}", one.file.empty() ? asset(one.program) : one.file, one.place);
     SCOPED_TRACE(hook);
     HeldProcess target{{asset(one.program)}, probed_tree(one.step)};
     const ProbeCounts counts{"on_entry"};
@@ -106,9 +105,8 @@ TEST(Uprobe, AThreadsProbeSkipsItsChildren) {
 TEST(Uprobe, APathIsReadBelowTheTargetsRoot) {
   const ScratchFolder folder;
   const std::string inner = folder / "app";
-  const std::string script =
-      concat("mount -t tmpfs none ", folder.path(), " && cp ", asset("probed_static"), ' ', inner,
-             " && exec ", inner, " \"$@\"");
+  const std::string script = formatted("mount -t tmpfs none {} && cp {} {} && exec {} \"$@\"",
+                                       folder.path(), asset("probed_static"), inner, inner);
   HeldProcess target{{"unshare", "-m", "--propagation", "private", "sh", "-c", script, "sh"},
                      "call 12"};
   const ProbeCounts counts{"on_entry"};
@@ -120,7 +118,7 @@ TEST(Uprobe, APathIsReadBelowTheTargetsRoot) {
 TEST(Uprobe, BadPlacesAreExplained) {
   const ProbeCounts counts{"on_entry"};
   const auto attach = [&](const std::string& place) {
-    return counts.attach(concat("uprobe:", asset("probed_pie"), ':', place), Target{});
+    return counts.attach(formatted("uprobe:{}:{}", asset("probed_pie"), place), Target{});
   };
   EXPECT_ERROR(attach("probed_functoin"), not_found, "probed_functoin", "'probed_function'");
   EXPECT_ERROR(attach("nothing*"), not_found, "matches");
@@ -341,7 +339,7 @@ TEST(KprobeLive, MissedReturnsAreCountedOrUnknown) {
   target.resume();
   for (int i = 0; i < 40; ++i) target.read_line();
   for (const int tid : sys::threads_of(target.pid())) {
-    const std::string status = concat("/proc/", tid, "/status");
+    const std::string status = formatted("/proc/{}/status", tid);
     while (sys::read_file(status).value().find("(sleeping)") == std::string::npos) sched_yield();
   }
   kill(target.pid(), SIGKILL);
@@ -430,7 +428,7 @@ TEST(Hook, ABreakpointWithoutARateFiresOnEveryAccess) {
   static volatile uint32_t watched = 0;
   const ProbeCounts counts{"on_overflow"};
   const auto attached =
-      counts.attach(concat("mem:", hex(reinterpret_cast<uintptr_t>(&watched)), ":w"), Target{});
+      counts.attach(formatted("mem:{}:w", hex(reinterpret_cast<uintptr_t>(&watched))), Target{});
   for (uint32_t i = 0; i < 25; ++i) watched = i;
   EXPECT_EQ(counts.hits(), 25);
 }

@@ -175,8 +175,8 @@ TEST(ScopeLive, FindsTasksThatExistedBeforeInANestedPidNamespace) {
   outer.read_line();
   const auto tasks = sys::ProcessTree{outer.pid()}.scan();
   const auto is_init = [&](const sys::Task& task) {
-    return sys::read_file(perfhook::detail::concat("/proc/", task.tid, "/status"))
-               ->find(perfhook::detail::concat("NSpid:\t", task.tid, "\t1\n")) != std::string::npos;
+    return sys::read_file(formatted("/proc/{}/status", task.tid))
+               ->find(formatted("NSpid:\t{}\t1\n", task.tid)) != std::string::npos;
   };
   const auto init = std::find_if(tasks.begin(), tasks.end(), is_init);
   ASSERT_NE(init, tasks.end());
@@ -316,8 +316,8 @@ TEST(ScopeLive, AnOverflowHandlerWithAMemberIsGated) {
 
 TEST(Scope, AnOverflowHandlerIsGatedWhereThreadsOutnumberDescriptors) {
   const size_t limit = 2 * CpuSet::online().size() + 64;
-  Process target{workload(
-      perfhook::detail::concat("repeat ", limit, " [ thread [ wait ] ] say ready wait touch 40"))};
+  Process target{
+      workload(formatted("repeat {} [ thread [ wait ] ] say ready wait touch 40", limit))};
   target.read_line();
   const ProbeCounts counts{"on_touch"};
   rlimit original{};
@@ -364,8 +364,7 @@ TEST(Scope, ACpuNarrowsAProcess) {
   REQUIRE_FEATURE("two-cpus");
   const CpuSet online = CpuSet::online();
   const int chosen = online.begin()[1];
-  HeldProcess target{perfhook::detail::concat("pin ", *online.begin(), " getppid 100 pin ", chosen,
-                                              " getppid 12")};
+  HeldProcess target{formatted("pin {} getppid 100 pin {} getppid 12", *online.begin(), chosen)};
   EXPECT_EQ(getppid_calls_in(target.tree().on_cpus({chosen}), [&] { target.run(); }), 12);
 }
 

@@ -179,9 +179,8 @@ TEST(ProbedFile, ACopyUpOnAnOverlayIsFollowed) {
     for (const char* layer : {"lower", "upper", "work", "merged"})
       fs::create_directory(folder / layer);
     fs::copy_file(asset("exits"), folder / "lower/app");
-    const std::string layers =
-        perfhook::detail::concat("lowerdir=", folder / "lower", ",upperdir=", folder / "upper",
-                                 ",workdir=", folder / "work");
+    const std::string layers = formatted("lowerdir={},upperdir={},workdir={}", folder / "lower",
+                                         folder / "upper", folder / "work");
     ASSERT_EQ(mount("none", (folder / "merged").c_str(), "overlay", 0, layers.c_str()), 0);
     const std::string app = folder / "merged/app";
     const ProbeCounts counts{"on_entry"};

@@ -7,7 +7,6 @@ namespace perfhook::test {
 namespace {
 
 using bpf::Hook;
-using perfhook::detail::concat;
 
 // The part of a hint that is in quotes.
 std::string quoted_in_hint(const std::function<void()>& call) {
@@ -60,7 +59,7 @@ TEST(Place, OtherFunctionsAtTheSameAddressAreNamed) {
   uint64_t text = 0;
   ASSERT_EQ(sscanf(&sections.out.at(sections.out.find(".text")), ".text %*x %lx", &text), 1);
   const std::string symbol =
-      concat("folded=.text:", static_cast<uint64_t>(empty.address()) - text, ",global,function");
+      formatted("folded=.text:{},global,function", static_cast<uint64_t>(empty.address()) - text);
   ASSERT_EQ(run({"objcopy", "--add-symbol", symbol, asset("exits"), folder / "app"}).status, 0);
   const ProbeCounts counts{"on_entry"};
   EXPECT_TRUE(contains(notes_of(counts.attach(exits_hook("exit_empty", folder / "app"), Target{})),

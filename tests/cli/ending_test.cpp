@@ -17,8 +17,6 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 Arguments call_counter(const Arguments& more) {
   return tool({"stat", "-e", "syscalls:sys_enter_getppid", "--format", "json"}) + more;
 }
@@ -37,7 +35,7 @@ uint64_t calls_reported(const std::string& lines) {
 
 // As ps shows it, and 'Z' too once it has gone.
 char state_of(int pid) {
-  const std::string line = sys::read_file(concat("/proc/", pid, "/stat")).value_or(") Z");
+  const std::string line = sys::read_file(formatted("/proc/{}/stat", pid)).value_or(") Z");
   return line.at(line.rfind(')') + 2);
 }
 
@@ -86,7 +84,8 @@ struct Terminal {
 
   [[nodiscard]] Arguments session() const {
     unlockpt(keyboard.get());
-    return redirected(concat("<", ptsname(keyboard.get()))) + Arguments{"setsid", "-w", "--ctty"};
+    return redirected(formatted("<{}", ptsname(keyboard.get()))) +
+           Arguments{"setsid", "-w", "--ctty"};
   }
   void press_ctrl_c() const { ASSERT_EQ(write(keyboard.get(), "\x03", 1), 1); }
 };
@@ -95,9 +94,10 @@ TEST(Ending, AfterCtrlCTheCommandHasItsOwnTime) {
   const ScratchFolder folder;
   const Terminal terminal;
   // dash can sleep through a signal that comes just before a 'read', so the script polls.
-  const std::string script =
-      concat("trap 'echo saving; until [ -e ", folder / "saved",
-             " ]; do sleep 0.05; done; exit 5' INT; echo up; while :; do sleep 0.05; done");
+  const std::string script = formatted(
+      "trap 'echo saving; until [ -e {} ]; do sleep 0.05; done; exit 5' INT; echo up; while :; do "
+      "sleep 0.05; done",
+      folder / "saved");
   Process perfhook{terminal.session() +
                    call_counter({"-o", folder / "report", "--", "sh", "-c", script})};
   perfhook.read_line();
@@ -163,7 +163,8 @@ TEST(Ending, TheReportDoesNotDependOnStandardError) {
   ASSERT_EQ(pipe(ends.data()), 0);
   close(ends[0]);
   const sys::Fd unread{ends[1]};
-  for (const std::string& redirection : Arguments{concat("2>&", ends[1]), "2>&-", "2>/dev/full"}) {
+  for (const std::string& redirection :
+       Arguments{formatted("2>&{}", ends[1]), "2>&-", "2>/dev/full"}) {
     const Outcome outcome =
         run(redirected(redirection) + call_counter({"--"}) + workload("getppid 70"));
     EXPECT_EQ(outcome.status, 0) << redirection;
@@ -204,7 +205,7 @@ class StalledStream {
     fcntl(writer_.get(), F_SETFL, 0);
   }
 
-  [[nodiscard]] std::string fd() const { return concat(writer_.get()); }
+  [[nodiscard]] std::string fd() const { return formatted("{}", writer_.get()); }
   /// What follows the blank lines.
   std::string read_to_the_end() {
     writer_ = {};
@@ -226,7 +227,7 @@ TEST(Ending, AStalledPipeHoldsUpNeitherTheDeadlineNorTheReport) {
   app.read_line();
   StalledStream stream{/*is_pipe=*/true};
   Process perfhook{redirected(">&" + stream.fd()) +
-                   call_counter({"-I", "10ms", "-d", "1s", "-p", concat(app.pid())})};
+                   call_counter({"-I", "10ms", "-d", "1s", "-p", formatted("{}", app.pid())})};
   perfhook.await_error_text("Attached");
   app.resume();
   EXPECT_EQ(perfhook.finish().status, 0);

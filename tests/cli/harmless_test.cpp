@@ -12,8 +12,6 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 // What programs/ordinary prints when nothing measures it, and its status.
 constexpr std::string_view ordinary_output = R"(throws: caught 8, destroyed 25
 throws: status 3
@@ -48,7 +46,7 @@ class Harmless : public testing::Test {
   }
 
   [[nodiscard]] std::string in_libc(std::string_view functions) const {
-    return concat(folder_ / "libc.so.6", ':', functions);
+    return formatted("{}:{}", folder_ / "libc.so.6", functions);
   }
 
   [[nodiscard]] Arguments programs() const {
@@ -106,7 +104,7 @@ TEST_F(Harmless, OrdinaryProgramsWorkWhileEveryFunctionOfLibcIsTimed) {
 
 TEST_F(Harmless, OrdinaryProgramsWorkWhileTheFunctionsThatThrowAreTimed) {
   for (const char* name : {"ordinary_throws", "ordinary_panics"}) {
-    const std::string hook = concat("uprobe:", asset(name), ":ordinary_parse");
+    const std::string hook = formatted("uprobe:{}:ordinary_parse", asset(name));
     EXPECT_EQ(calls_timed_in(launch_under(tool({"latency", hook, "--by", "comm"})), name), 15U);
   }
 }
@@ -132,13 +130,13 @@ TEST_F(Harmless, OrdinaryProgramsWorkUnderTheExporter) {
   Process target{programs()};
   EXPECT_EQ(target.read_line(), "ready");
   const auto collector = [&](const char* name, const char* command, const std::string& hook) {
-    return concat(R"({"name": ")", name, R"(", "args": [")", command, R"(", ")", hook,
-                  R"(", "-p", ")", target.pid(), R"("]})");
+    return formatted("{}{}{}{}{}{}{}{}{}", R"({"name": ")", name, R"(", "args": [")", command,
+                     R"(", ")", hook, R"(", "-p", ")", target.pid(), R"("]})");
   };
   const std::string config = folder().write(
-      "serve.json",
-      concat(R"({"collectors": [)", collector("sorts", "latency", "uprobe:" + in_libc("qsort")),
-             ',', collector("returns", "count", "uretprobe:" + in_libc("_setjmp")), "]}"));
+      "serve.json", formatted("{}{},{}]}}", R"({"collectors": [)",
+                              collector("sorts", "latency", "uprobe:" + in_libc("qsort")),
+                              collector("returns", "count", "uretprobe:" + in_libc("_setjmp"))));
   Process exporter{tool({"serve", "--config", config, "--listen", "127.0.0.1:0"})};
   exporter.await_error_text("Attached 2 of 2 collectors");
   expect_unharmed_bystander();

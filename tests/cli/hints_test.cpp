@@ -8,13 +8,11 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 // The part of the hint from the end of `before` up to `after`.
 std::string hinted(const Outcome& outcome, std::string_view before, char after) {
   const size_t found = outcome.err.find(before, outcome.err.rfind("\nhint: "));
   if (found == std::string::npos) {
-    throw std::runtime_error(concat("no hint has \"", before, "\" in:\n", outcome.err));
+    throw std::runtime_error(formatted("no hint has \"{}\" in:\n{}", before, outcome.err));
   }
   const size_t start = found + before.size();
   return outcome.err.substr(start, outcome.err.find(after, start) - start);
@@ -24,8 +22,8 @@ Arguments with_descriptors(const std::string& limit) { return {"prlimit", "--nof
 
 // False if the limit was enough.
 bool follow_descriptor_hint(const Arguments& command, int limit) {
-  SCOPED_TRACE(concat(detail::join(command, " ").substr(0, 200), " at ", limit));
-  const Outcome first = run(with_descriptors(concat(limit)) + command);
+  SCOPED_TRACE(formatted("{} at {}", detail::join(command, " ").substr(0, 200), limit));
+  const Outcome first = run(with_descriptors(formatted("{}", limit)) + command);
   if (first.status == 0) return false;
   const Outcome second = run(with_descriptors(hinted(first, "'ulimit -n ", '\'')) + command);
   EXPECT_EQ(second.status, 0) << first.err << second.err;
@@ -49,7 +47,7 @@ TEST(Hints, TheDescriptorLimitIsEnoughForManyEventsAndThreads) {
   app.read_line();
   std::string events = "page-faults";
   for (int i = 1; i < 40; ++i) events += ",page-faults";
-  const Arguments target{"-p", concat(app.pid()), "-d", "1ms", "-o", "/dev/null"};
+  const Arguments target{"-p", formatted("{}", app.pid()), "-d", "1ms", "-o", "/dev/null"};
   // More than any one step of it needs, with any usual margin.
   EXPECT_TRUE(follow_descriptor_hint(tool({"stat", "-e", events}) + target, 32));
   EXPECT_TRUE(

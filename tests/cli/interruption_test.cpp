@@ -25,7 +25,7 @@ void for_each_interruption(const std::function<void(const Arguments&, int signal
   for (const Arguments& command : measuring_commands()) {
     for (size_t i = 0; i < (runs_in_full() ? interruptions.size() : 1); ++i) {
       const int signal = interruptions.at(turn++ % interruptions.size());
-      SCOPED_TRACE(detail::concat(command[1], " and SIG", sigabbrev_np(signal)));
+      SCOPED_TRACE(formatted("{} and SIG{}", command[1], sigabbrev_np(signal)));
       check(command + Arguments{"--format", "json"}, signal);
     }
   }
@@ -61,9 +61,9 @@ TEST(Interruption, UnderLoadLeavesNothingAttachedAndEndsTheCommand) {
 }
 
 bool is_writing_to_standard_error(int pid) {
-  return sys::read_file(detail::concat("/proc/", pid, "/syscall"))
+  return sys::read_file(formatted("/proc/{}/syscall", pid))
       .value()
-      .starts_with(detail::concat(SYS_write, " 0x2 "));
+      .starts_with(formatted("{} 0x2 ", SYS_write));
 }
 
 // A full pipe stops perfhook at its first words, between the attach and the command's start.

@@ -146,9 +146,8 @@ TEST_F(Limits, EveryNumberIsRefusedIfNegativeOrOverflowing) {
         if (!numbers.contains(option.value_name)) continue;
         if (group.title != "Options" && !shared_seen.insert(option.name).second) continue;
         const auto start = starts.find(command.name);
-        lines.push_back(detail::concat(start != starts.end() ? start->second : command.name,
-                                       option.name == "ring-size" ? " -c 9 --" : " --", option.name,
-                                       '='));
+        lines.push_back(formatted("{}{}{}=", start != starts.end() ? start->second : command.name,
+                                  option.name == "ring-size" ? " -c 9 --" : " --", option.name));
       }
     }
   }
@@ -165,7 +164,7 @@ TEST_F(Limits, EveryNumberIsRefusedIfNegativeOrOverflowing) {
 
 TEST(LimitsOfOptions, AreThoseOfTheLibrary) {
   const auto bounds = [](cli::Range range) {
-    return detail::concat("from ", range.least, " to ", range.most);
+    return formatted("from {} to {}", range.least, range.most);
   };
   const auto hook = bpf::Hook::parse("syscall:getppid");
   const Target self = Target::process(getpid());

@@ -53,7 +53,7 @@ void expect_write_error(const Arguments& command, const char* errno_name) {
   const Outcome outcome = run(command);
   EXPECT_EQ(outcome.status, 1) << outcome.err;
   EXPECT_TRUE(contains(outcome.err, "perfhook: cannot write"));
-  EXPECT_TRUE(contains(outcome.err, detail::concat('(', errno_name, ")\nhint: ")));
+  EXPECT_TRUE(contains(outcome.err, formatted("({})\nhint: ", errno_name)));
 }
 
 void expect_errors_from_standard_output(const std::string& redirection, const char* errno_name,
@@ -76,7 +76,7 @@ TEST(OutputFailure, AClosedPipeIsAnError) {
   ASSERT_EQ(pipe(ends.data()), 0);
   close(ends[0]);
   const sys::Fd writer{ends[1]};
-  expect_errors_from_standard_output(detail::concat(">&", writer.get()), "EPIPE", 1);
+  expect_errors_from_standard_output(formatted(">&{}", writer.get()), "EPIPE", 1);
 }
 
 // Runs `check` on the path of a file that holds "old" and takes up all of its file system.

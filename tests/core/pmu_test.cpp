@@ -25,8 +25,8 @@ class FakeSysfs {
   void add(const std::string& pmu, std::initializer_list<std::string_view> files) const {
     for (const std::string_view file : files) {
       const size_t equals = file.find('=');
-      root_.write(detail::concat("bus/event_source/devices/", pmu, '/', file.substr(0, equals)),
-                  detail::concat(file.substr(equals + 1), '\n'));
+      root_.write(formatted("bus/event_source/devices/{}/{}", pmu, file.substr(0, equals)),
+                  formatted("{}\n", file.substr(equals + 1)));
     }
   }
 
@@ -127,8 +127,8 @@ TEST_F(PmuEvents, OneTypeOfCoreNeedsNoPmuInItsConfig) {
 
 TEST_F(PmuEvents, UncoreBoxesAreSummedOnTheirCpumaskWithScaleAndUnit) {
   for (const char* box : {"0", "1"}) {
-    add(detail::concat("uncore_imc_", box),
-        {detail::concat("type=2", box), "cpumask=0,28", "format/event=config:0-7",
+    add(formatted("uncore_imc_{}", box),
+        {formatted("type=2{}", box), "cpumask=0,28", "format/event=config:0-7",
          "events/cas_count_read=event=4", "events/cas_count_read.scale=6.103515625e-5",
          "events/cas_count_read.unit=MiB"});
   }

@@ -112,10 +112,11 @@ class ChosenTracefs : public testing::Test {
   void TearDown() override { unsetenv("PERFHOOK_TRACEFS"); }
 
   void add(const std::string& path, std::string_view fields) const {
-    folder_.write("events/" + path + "/format",
-                  detail::concat("name: x\nID: 7\nformat:\n\tfield:int common_pid;\toffset:4;"
-                                 "\tsize:4;\tsigned:1;\n\n",
-                                 fields, "\nprint fmt: \"\nfield:no;\"\n"));
+    folder_.write(
+        "events/" + path + "/format",
+        formatted("name: x\nID: 7\nformat:\n\tfield:int "
+                  "common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n{}\nprint fmt: \"\nfield:no;\"\n",
+                  fields));
   }
 
  private:

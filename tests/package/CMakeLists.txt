@@ -17,9 +17,11 @@ endforeach()
 
 # The internals that the tool shares with the libraries. It fails to link if it uses any other.
 set(shared_internals
-  base/grid.cpp base/notes.cpp base/suggest.cpp base/text.cpp base/unicode.cpp
+  base/formatter.cpp base/grid.cpp base/notes.cpp base/suggest.cpp base/text.cpp base/unicode.cpp
   sys/failure.cpp sys/fd.cpp sys/file.cpp sys/tasks.cpp)
 list(TRANSFORM shared_internals PREPEND ${PROJECT_SOURCE_DIR}/src/)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/base/formatter.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 target_sources(shared_perfhook_tool PRIVATE $<TARGET_OBJECTS:perfhook_cli> ${shared_internals})
 target_include_directories(shared_perfhook_tool PRIVATE ${PROJECT_SOURCE_DIR}/src)
 perfhook_set_defaults(shared_perfhook_tool)

@@ -16,7 +16,6 @@ namespace perfhook::profile {
 namespace {
 
 using namespace std::chrono_literals;
-using perfhook::detail::concat;
 using symbols::Location;
 using symbols::Miss;
 using symbols::Symbolizer;
@@ -119,7 +118,7 @@ TEST_F(Recording, HasOneFrameOfTheRightKindForEachLocation) {
 
 TEST_F(Recording, IsNotMixedWithTodaysProcessOfTheSamePid) {
   const auto here = reinterpret_cast<uint64_t>(&value_types);
-  const std::string perf_map = concat("/tmp/perf-", pid, ".map");
+  const std::string perf_map = formatted("/tmp/perf-{}.map", pid);
   test::write_file(perf_map, "600000000000 1000 compiled_today\n");
   EXPECT_EQ(symbol_at(pid, here).miss(), Miss::no_mapping);
   EXPECT_EQ(symbol_at(pid, recorded_jit).name(), "[jit]");

@@ -15,7 +15,6 @@ namespace perfhook::profile {
 namespace {
 
 using namespace std::chrono_literals;
-using perfhook::detail::concat;
 using test::contains;
 
 void add_stack(Profile& profile, std::string comm, const std::vector<std::string>& names,
@@ -256,7 +255,7 @@ TEST(FlameGraph, ChromiumZoomsAndSearchesIt) {
   REQUIRE_FEATURE("tools");
   Profile large = clock_profile();
   for (int i = 0; i < 10'000; ++i) {
-    add_stack(large, "app", {"main", concat("branch", i / 100), concat("leaf", i)}, 1);
+    add_stack(large, "app", {"main", formatted("branch{}", i / 100), formatted("leaf{}", i)}, 1);
   }
   const test::ScratchFolder folder;
   folder.write("known.svg", to_flame_graph(known_profile()));

@@ -28,7 +28,6 @@ namespace perfhook {
 namespace {
 
 using namespace std::chrono_literals;
-using detail::concat;
 using test::contains;
 using test::numbers;
 using Numbers = std::vector<uint64_t>;
@@ -177,11 +176,11 @@ TEST(SamplerLive, ANewPeriodReachesChildrenAndWaitingSamplesKeepTheOld) {
 
 TEST(SamplerLive, EachThreadAndChildHasItsOwnIncreases) {
   const auto rounds = [](int calls) {
-    return concat(" repeat 4 [ getppid ", calls, " touch 500 ]");
+    return formatted(" repeat 4 [ getppid {} touch 500 ]", calls);
   };
-  test::Process work{
-      test::workload(concat("pin 0 thread [ say old wait thread [ say new wait", rounds(40),
-                            " ] fork [ say child wait", rounds(60), " ]", rounds(20), " ]"))};
+  test::Process work{test::workload(formatted(
+      "pin 0 thread [ say old wait thread [ say new wait{} ] fork [ say child wait{} ]{} ]",
+      rounds(40), rounds(60), rounds(20)))};
   work.read_line();
   Sampler sampler{events::page_faults(),
                   Rate::period(500),
@@ -227,7 +226,7 @@ TEST(SamplerLive, ALaunchedCommandTellsOfItsExecMappingsForksAndExits) {
         EXPECT_EQ(mapped->build_id().empty(), !has_build_ids);
       }
       if (const auto comm = record.comm()) {
-        story += concat(comm->is_exec() ? "exec:" : "name:", comm->name(), ' ');
+        story += formatted("{}{} ", comm->is_exec() ? "exec:" : "name:", comm->name());
       }
       if (record.fork() && record.fork()->parent_pid() == command.pid()) story += "fork ";
       if (record.exit()) story += record.exit()->pid() == command.pid() ? "end" : "exit ";

@@ -10,8 +10,6 @@
 
 namespace perfhook::test {
 
-using detail::concat;
-
 sys::Fd connect_to(int port) {
   sys::Fd fd{socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   const timeval patience{60, 0};
@@ -47,17 +45,18 @@ std::optional<double> sample(const std::string& page, const std::string& series)
 std::string collector(const std::string& name, const Arguments& args, const std::string& more) {
   Arguments quoted;
   for (const std::string& arg : args) append_json_string(quoted.emplace_back(), arg);
-  return concat(R"({"name":")", name, R"(","args":[)", detail::join(quoted), "]",
-                more.empty() ? "" : ",", more, "}");
+  return formatted("{}{}{}{}]{}{}}}", R"({"name":")", name, R"(","args":[)", detail::join(quoted),
+                   more.empty() ? "" : ",", more);
 }
 
 std::string ExporterProcess::config_of(const Arguments& collectors, const std::string& profile) {
-  return concat(R"({"collectors":[)", detail::join(collectors), R"(],"profile":)", profile, "}");
+  return formatted("{}{}{}{}}}", R"({"collectors":[)", detail::join(collectors), R"(],"profile":)",
+                   profile);
 }
 
 ExporterProcess::ExporterProcess(const Arguments& collectors, int port, const std::string& profile)
     : process_(tool({"serve", "--config", folder_.write("c.json", config_of(collectors, profile)),
-                     "--listen", concat("127.0.0.1:", port)})) {
+                     "--listen", formatted("127.0.0.1:{}", port)})) {
   constexpr std::string_view marker = "listening on http://127.0.0.1:";
   const std::string said = process_.await_error_text(marker);
   port_ = std::stoi(said.substr(said.find(marker) + marker.size()));

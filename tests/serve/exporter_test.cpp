@@ -10,8 +10,6 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 std::string calls_of(const Caller& caller, const std::string& name) {
   return collector(name, Arguments{"stat", "-e", "syscalls:sys_enter_getppid"} + caller.scope());
 }
@@ -101,8 +99,8 @@ TEST(Serve, ScrapesProfilesAndReloadsAtOnceLoseNothing) {
   for (int i = 3; i <= 5; ++i) {
     caller.step();
     collectors.push_back(
-        collector(concat("more", i), Arguments{"stat", "-e", "faults"} + caller.scope()));
-    exporter.reload(ExporterProcess::config_of(collectors, profile), concat("Reloaded ", i));
+        collector(formatted("more{}", i), Arguments{"stat", "-e", "faults"} + caller.scope()));
+    exporter.reload(ExporterProcess::config_of(collectors, profile), formatted("Reloaded {}", i));
   }
   exporter.reload(ExporterProcess::config_of({kept, hits}, profile), "Reloaded 2");
   clients.clear();
@@ -135,7 +133,7 @@ TEST(Serve, FollowsACgroupThatIsMadeLateAndMadeAgain) {
     ASSERT_EQ(mkdir(service.c_str(), 0755), 0);
     EXPECT_TRUE(comes_to_be_up(exporter, 1));
     Process inside{workload("wait getppid 500")};
-    write_file(service + "/cgroup.procs", concat(inside.pid()));
+    write_file(service + "/cgroup.procs", formatted("{}", inside.pid()));
     inside.finish();
     while (rmdir(service.c_str()) != 0 && errno == EBUSY) usleep(10'000);
     EXPECT_TRUE(comes_to_be_up(exporter, 0));
@@ -186,8 +184,8 @@ TEST(Serve, ChecksAConfigAndRefusesBadAddresses) {
       refused(run(tool({"serve", "--check", "--config", folder.write("p.json", bad_profile)})), 2,
               "profile: ", "'faults'"));
   const ExporterProcess first{{}};
-  EXPECT_TRUE(
-      refused(serve(faults, {"--listen", concat("127.0.0.1:", first.port())}), 1, "EADDRINUSE"));
+  EXPECT_TRUE(refused(serve(faults, {"--listen", formatted("127.0.0.1:{}", first.port())}), 1,
+                      "EADDRINUSE"));
 }
 
 }  // namespace

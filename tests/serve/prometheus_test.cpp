@@ -11,8 +11,6 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 std::string from_prometheus_package(const std::string& program) {
   static const Outcome found = run({PERFHOOK_CHECKOUT "/tests/serve/find-prometheus"});
   if (found.status != 0) throw std::runtime_error(found.err);
@@ -31,14 +29,14 @@ int free_port() {
 class Prometheus {
  public:
   explicit Prometheus(const Arguments& targets)
-      : process_(
-            {from_prometheus_package("prometheus"), "--log.level=error",
-             "--config.file=" +
-                 folder_.write("p.yml", concat("scrape_configs: [{job_name: p, scrape_interval: "
-                                               "1s, static_configs: [{targets: [",
-                                               detail::join(targets), "]}]}]")),
-             "--storage.tsdb.path=" + folder_ / "data",
-             concat("--web.listen-address=127.0.0.1:", port_)}) {}
+      : process_({from_prometheus_package("prometheus"), "--log.level=error",
+                  "--config.file=" +
+                      folder_.write("p.yml",
+                                    formatted("scrape_configs: [{{job_name: p, scrape_interval: "
+                                              "1s, static_configs: [{{targets: [{}]}}]}}]",
+                                              detail::join(targets))),
+                  "--storage.tsdb.path=" + folder_ / "data",
+                  formatted("--web.listen-address=127.0.0.1:{}", port_)}) {}
 
   /// The query's one number; empty if it has none, or the server is not ready.
   [[nodiscard]] std::optional<double> ask(const std::string& query) const {
@@ -73,8 +71,8 @@ TEST(Prometheus, SumsThreeExportersAndKeepsIncreaseRightAcrossARestart) {
   std::list<ExporterProcess> exporters;
   Arguments targets;
   for (const Caller& caller : callers) {
-    targets.push_back(concat(
-        "'127.0.0.1:", exporters.emplace_back(Arguments{counted_calls(caller)}).port(), "'"));
+    targets.push_back(formatted("'127.0.0.1:{}'",
+                                exporters.emplace_back(Arguments{counted_calls(caller)}).port()));
   }
   const Prometheus prometheus{targets};
   ASSERT_TRUE(prometheus.reaches("count(perfhook_calls_total)", 3));
@@ -133,10 +131,10 @@ TEST(Pprof, FetchesAProfileFromTheUrlWithinItsCaps) {
   const ExporterProcess exporter{
       {},
       0,
-      concat(R"({"max_seconds":2,"args":["profile","-e","cpu-clock","-F",999,"-p",)", busy.pid(),
-             "]}")};
+      formatted("{}{}]}}", R"({"max_seconds":2,"args":["profile","-e","cpu-clock","-F",999,"-p",)",
+                busy.pid())};
   const auto status_of = [&](const char* query) {
-    return http_get(exporter.port(), concat("/debug/pprof/profile?", query)).status;
+    return http_get(exporter.port(), formatted("/debug/pprof/profile?{}", query)).status;
   };
   for (const char* query : {"seconds=3", "seconds=0", "seconds=-1", "seconds=x", "event=cycles"}) {
     EXPECT_EQ(status_of(query), 400) << query;
@@ -151,7 +149,7 @@ TEST(Pprof, FetchesAProfileFromTheUrlWithinItsCaps) {
   const ScratchFolder folder;
   const Outcome top =
       run({"env", "PPROF_TMPDIR=" + folder.path(), "go", "tool", "pprof", "-top", "-symbolize=none",
-           concat("http://127.0.0.1:", exporter.port(), "/debug/pprof/profile?seconds=1")});
+           formatted("http://127.0.0.1:{}/debug/pprof/profile?seconds=1", exporter.port())});
   EXPECT_EQ(top.status, 0) << top.err;
   EXPECT_TRUE(contains(top.out, "Script::step"));
 }

@@ -17,7 +17,6 @@ namespace perfhook::test {
 namespace {
 
 using namespace std::chrono_literals;
-using detail::concat;
 using serve::ServedCollector;
 using Phase = serve::ConnectionRoom::Phase;
 
@@ -28,7 +27,7 @@ std::string hits_of(const Caller& caller) {
 }
 
 size_t descriptors_of(int pid) {
-  return sys::list_directory(concat("/proc/", pid, "/fd")).value().size();
+  return sys::list_directory(formatted("/proc/{}/fd", pid)).value().size();
 }
 
 void limit_descriptors(int pid, size_t most) {
@@ -82,7 +81,7 @@ TEST(Serve, ACollectorOutlastsAShortageAndMissesNothing) {
 
 TEST(Serve, CompressesForAClientThatAsksAndAnswersHead) {
   const ExporterProcess exporter{{}};
-  const std::string url = concat("http://127.0.0.1:", exporter.port(), "/metrics");
+  const std::string url = formatted("http://127.0.0.1:{}/metrics", exporter.port());
   const std::string fetched = run({"curl", "-si", "--noproxy", "*", "--compressed", url}).out;
   EXPECT_TRUE(contains(fetched, "Content-Encoding: gzip\r\n"));
   EXPECT_TRUE(fetched.ends_with("\r\n\r\n" + exporter.metrics()));
@@ -99,7 +98,7 @@ TEST(Serve, NamesADescriptorLimitAtWhichItStarts) {
   const std::string said = run(Arguments{"prlimit", "--nofile=10"} + serve).err;
   ASSERT_TRUE(contains(said, "'ulimit -n "));
   const int limit = std::stoi(said.substr(said.find("'ulimit -n ") + 11));
-  Process again{Arguments{"prlimit", concat("--nofile=", limit)} + serve};
+  Process again{Arguments{"prlimit", formatted("--nofile={}", limit)} + serve};
   EXPECT_TRUE(contains(again.await_error_text("listening"), "Attached 1 of 1"));
 }
 
@@ -130,7 +129,7 @@ class ScriptedCollector final : public cli::Collector {
   void stop() override {}
   Loss loss() override { return {}; }
   std::vector<std::string> notes() override {
-    std::vector<std::string> notes{concat(reads_, " stacks are cut.")};
+    std::vector<std::string> notes{formatted("{} stacks are cut.", reads_)};
     if (reads_ > 150) notes.emplace_back("A map is full.");
     return notes;
   }
@@ -205,7 +204,7 @@ TEST(Deployment, ReadsOverlapAndHoldUpNoPump) {
   bool may_end = false;
   serve::Deployment deployment;
   for (size_t i = 0; i < collectors; ++i) {
-    deployment.collectors.push_back(scripted(concat("c", i), target, [&] {
+    deployment.collectors.push_back(scripted(formatted("c{}", i), target, [&] {
       std::unique_lock lock{mutex};
       ++reading;
       change.notify_all();

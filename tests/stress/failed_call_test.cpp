@@ -17,20 +17,19 @@
 namespace perfhook::test {
 namespace {
 
-using detail::concat;
-
 struct Trial {
   Sabotage sabotage;
   bool was_refused = false;
 };
 
 std::string failed_call(const Sabotage& sabotage) {
-  return concat("system call ", sabotage.failed_call, '(', sabotage.first_argument, ", ...)");
+  return formatted("system call {}({}, ...)", sabotage.failed_call, sabotage.first_argument);
 }
 
 // A wrong cause, such as "there is no process 5", would send the user the wrong way.
 void expect_clear(const Error& error, int errnum, const Sabotage& sabotage) {
-  const std::string said = concat(failed_call(sabotage), ": ", error.what(), "\n", error.hint());
+  const std::string said =
+      formatted("{}: {}\n{}", failed_call(sabotage), error.what(), error.hint());
   // Where libbpf drops the errno, the hint must name the cause among the likely ones.
   const char* cause = errnum == ENOMEM ? "short of memory" : "security policy";
   EXPECT_TRUE(error.code().value() == errnum || contains(error.hint(), cause)) << said;
@@ -65,7 +64,7 @@ void attach_with_a_failure(const AttachPath& path, Stage& stage, int ordinal, in
 
 // Each is a process of its own, since libbpf remembers for good what it once failed to do.
 Trial run_trial(const AttachPath& path, Stage& stage, int ordinal, int errnum) {
-  SCOPED_TRACE(concat("call ", ordinal, " fails with ", strerrorname_np(errnum)));
+  SCOPED_TRACE(formatted("call {} fails with {}", ordinal, strerrorname_np(errnum)));
   void* shared =
       mmap(nullptr, sizeof(Trial), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   auto* trial = new (shared) Trial;

@@ -45,8 +45,7 @@ std::set<std::string> holdings() {
 
 std::vector<BpfObjectId> bpf_objects_of(int pid) {
   std::vector<BpfObjectId> objects;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(detail::concat("/proc/", pid, "/fdinfo"))) {
+  for (const auto& entry : std::filesystem::directory_iterator(formatted("/proc/{}/fdinfo", pid))) {
     const std::string facts = sys::read_file(entry.path()).value_or("");
     for (const auto& [label, command] : {std::pair{"\nprog_id:", BPF_PROG_GET_FD_BY_ID},
                                          std::pair{"\nmap_id:", BPF_MAP_GET_FD_BY_ID},

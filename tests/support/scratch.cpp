@@ -49,7 +49,7 @@ ScratchFolder::~ScratchFolder() {
 }
 
 std::string ScratchFolder::operator/(std::string_view name) const {
-  return detail::concat(path_, '/', name);
+  return formatted("{}/{}", path_, name);
 }
 
 std::string ScratchFolder::write(std::string_view name, std::string_view content) const {

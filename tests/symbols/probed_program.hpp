@@ -40,7 +40,7 @@ struct ProbedProgram : Process {
 
   /// From the kernel's own account of the process, without reading any ELF file.
   [[nodiscard]] symbols::FileOffset offset_of(uint64_t address) const {
-    const std::string maps = sys::read_file(detail::concat("/proc/", pid(), "/maps")).value();
+    const std::string maps = sys::read_file(formatted("/proc/{}/maps", pid())).value();
     for (const std::string_view line : detail::split(maps, '\n')) {
       uint64_t start = 0;
       uint64_t end = 0;

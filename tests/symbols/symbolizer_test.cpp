@@ -22,7 +22,6 @@ namespace perfhook::symbols {
 namespace {
 
 using namespace std::chrono_literals;
-using perfhook::detail::concat;
 using test::asset;
 using test::contains;
 using test::ProbedProgram;
@@ -180,7 +179,7 @@ TEST(SymbolizerLive, FilesOfAnotherMountNamespaceAreReadThroughItsRoot) {
   test::Process container{{asset("jit"), "contained"}};
   const std::string line = container.read_line();
   const pid_t pid = std::stoi(line.substr(line.rfind(' ')));
-  const std::string inside = concat("/proc/", pid, "/root/tmp/");
+  const std::string inside = formatted("/proc/{}/root/tmp/", pid);
   test::write_file(inside + "contained-app", test::asset_bytes("probed_stripped"));
   test::write_file(inside + "probed_stripped.debug", test::asset_bytes("probed_stripped.debug"));
   Mapping mapping = mapping_of(inside + "contained-app");
@@ -349,7 +348,7 @@ TEST(Symbolizer, PltStubsAreWhereObjdumpSays) {
   for (const std::string_view line : perfhook::detail::split(listing, '\n')) {
     if (!line.ends_with("@plt>:") || line.find("*ABS*") != std::string_view::npos) continue;
     const uint64_t address = load_base + std::stoull(std::string(line), nullptr, 16);
-    EXPECT_EQ(concat("<", symbol_at(symbolizer, gone_pid, address).name(), ">:"), line.substr(17));
+    EXPECT_EQ(formatted("<{}>:", symbol_at(symbolizer, gone_pid, address).name()), line.substr(17));
     ++compared;
   }
   EXPECT_GT(compared, 10U);
@@ -364,7 +363,7 @@ TEST(Symbolizer, SourceLinesAndInlinedCallsComeOnRequest) {
         symbol_at(symbolizer, gone_pid, loaded_address(name, "inlining_function"));
     for (const SourceFrame& frame : symbol.source()) {
       EXPECT_TRUE(frame.file().ends_with("/inlined.cpp")) << frame.file();
-      calls += concat(frame.function(), ":", frame.line(), " ");
+      calls += formatted("{}:{} ", frame.function(), frame.line());
     }
     EXPECT_EQ(calls, "inlining_function:300 app::middle(long):200 app::innermost(long):100 ");
   }
@@ -378,7 +377,7 @@ TEST(Demangling, CxxAndRustAreReadableAndABombIsNot) {
   EXPECT_EQ(detail::demangle("_Zebra"), "_Zebra");
   std::string bomb = "_Z1f1AIiiE";  // Each further parameter is twice as long as the last.
   for (const char previous : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")) {
-    bomb += concat("S_IS", previous, "_S", previous, "_E");
+    bomb += formatted("S_IS{}_S{}_E", previous, previous);
   }
   EXPECT_EQ(detail::demangle(bomb), bomb);
   const std::string with_null = "_Z1f" + std::string(200, '\0') + "Dp";
@@ -392,10 +391,10 @@ struct ContainedJit : test::Process {
     const std::string line = read_line();
     code = std::stoull(line, nullptr, 16);
     outer_pid = std::stoi(line.substr(line.rfind(' ')));
-    map_path = concat("/proc/", outer_pid, "/root/tmp/perf-1.map");
+    map_path = formatted("/proc/{}/root/tmp/perf-1.map", outer_pid);
   }
   [[nodiscard]] std::string line(uint64_t offset, std::string_view name) const {
-    return concat(detail::hex(code + offset).substr(2), " 10 ", name, "\n");
+    return formatted("{} 10 {}\n", detail::hex(code + offset).substr(2), name);
   }
 
   uint64_t code = 0;

@@ -216,14 +216,14 @@ TEST_F(UntrustedFile, TruncatingAMappedFileCostsOnlyWhatWasNotYetRead) {
       ElfFile::open(test::asset("probed_pie")).resolve("probed_function").at(0);
   const auto offset = static_cast<uint64_t>(function.offset());
   for (const off_t size : {0, 4096}) {
-    const std::string early = test::copy_asset(folder_, "probed_pie", detail::concat("a", size));
+    const std::string early = test::copy_asset(folder_, "probed_pie", formatted("a{}", size));
     const auto unread = map(early, offset);
     const ElfFile opened = ElfFile::open(early);
     ASSERT_EQ(truncate(early.c_str(), size), 0);
     EXPECT_EQ(symbolizer_.symbolize(unread).at(0).miss(), Miss::file_missing);
     EXPECT_ERROR(opened.resolve("probed_function"), invalid_argument, "");
 
-    const std::string late = test::copy_asset(folder_, "probed_pie", detail::concat("b", size));
+    const std::string late = test::copy_asset(folder_, "probed_pie", formatted("b{}", size));
     const auto named = map(late, offset);
     ASSERT_FALSE(symbolizer_.symbolize(named).at(0).source().empty());
     ASSERT_EQ(truncate(late.c_str(), size), 0);
@@ -240,10 +240,10 @@ TEST(Demangling, ASymbolThatWouldTakeYearsInSilenceStaysMangled) {
   EXPECT_EQ(detail::demangle("_Z1fIJicEEvDpOT_"), "f<int, char>(int&&, char&&)");
   std::string pattern = "F1aS_E";  // Each further function type holds the last one twice.
   for (const char last : std::string_view("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
-    pattern = detail::concat('F', pattern, 'S', last, "_E");
+    pattern = formatted("F{}S{}_E", pattern, last);
   }
   for (const char second : std::string_view("0123456789")) {
-    pattern = detail::concat('F', pattern, "S1", second, "_E");
+    pattern = formatted("F{}S1{}_E", pattern, second);
   }
   EXPECT_EQ(detail::demangle("_Z1fDp" + pattern), "_Z1fDp" + pattern);
 }

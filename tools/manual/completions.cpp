@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "frame/command_spec.hpp"
 #include "pages.hpp"
 #include "report/text.hpp"
@@ -106,7 +107,7 @@ shift words
 case $words[1] in
 )sh";
   for (const CommandSpec& command : cli::commands()) {
-    out += "  " + std::string(command.name) + ") _arguments \\\n";
+    out += formatted("  {}) _arguments \\\n", command.name);
     for (const Option& option : options_of(command)) {
       for (const std::string& spelling : spellings(option)) {
         out += "    " + zsh_argument(option, spelling) + " \\\n";
@@ -124,10 +125,10 @@ std::string fish_completion() {
   std::string out;
   for (const CommandSpec& command : cli::commands()) {
     const std::string name(command.name);
-    out +=
-        "complete -c perfhook -f -n __fish_use_subcommand -a " + name + described(command.summary);
+    out += formatted("complete -c perfhook -f -n __fish_use_subcommand -a {}{}", name,
+                     described(command.summary));
     for (const Option& option : options_of(command)) {
-      out += "complete -c perfhook -n '__fish_seen_subcommand_from " + name + "' -l ";
+      out += formatted("complete -c perfhook -n '__fish_seen_subcommand_from {}' -l ", name);
       out += option.name;
       if (option.letter != 0) out += std::string(" -s ") + option.letter;
       if (!option.value_name.empty()) out += option.value_name == "FILE" ? " -r" : " -x";

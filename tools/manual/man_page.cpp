@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "frame/help.hpp"
 #include "pages.hpp"
 #include "report/text.hpp"
@@ -15,7 +16,7 @@ std::string roff(std::string_view text) {
 std::string verbatim(std::string_view line) { return ".nf\n" + roff(line) + ".fi\n"; }
 
 std::string entry(const std::string& term, std::string_view meaning) {
-  return ".TP\n.B " + roff(term) + roff(meaning);
+  return formatted(".TP\n.B {}{}", roff(term), roff(meaning));
 }
 
 std::string option_entries(const std::vector<cli::Option>& options) {
@@ -69,8 +70,8 @@ perfhook \- attach compiled BPF programs to Linux perf events and probes
   }
   out += ".SH COMMANDS\n";
   for (const cli::CommandSpec& command : cli::commands()) out += command_section(command);
-  return out + ".SH EXIT STATUS\n" + roff(cli::exit_statuses) +
-         ".SH SEE ALSO\n.BR perf_event_open (2),\n.BR bpf (2)\n";
+  return formatted("{}.SH EXIT STATUS\n{}.SH SEE ALSO\n.BR perf_event_open (2),\n.BR bpf (2)\n",
+                   out, roff(cli::exit_statuses));
 }
 
 }  // namespace perfhook::manual

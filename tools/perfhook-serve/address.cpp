@@ -22,7 +22,7 @@ Address Address::parse(const std::string& text) {
   in6_addr unused{};
   if (colon == std::string::npos ||
       inet_pton(bracketed ? AF_INET6 : AF_INET, host.c_str(), &unused) != 1) {
-    throw Error(ErrorKind::invalid_argument, "--listen " + quote(text) + " is not ADDR:PORT",
+    throw Error(ErrorKind::invalid_argument, formatted("--listen {} is not ADDR:PORT", quote(text)),
                 "write 127.0.0.1:9743 for this host alone, or 0.0.0.0:9743 or [::]:9743 for all");
   }
   return {host, static_cast<int>(cli::parse_count(text.substr(colon + 1), "the port", {0, 65535}))};

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <set>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 #include "sys/fd.hpp"
 
@@ -126,7 +127,7 @@ Names read_args(const Setting& setting, const Names& commands) {
   const std::string command = args.empty() ? "" : args.front();
   if (!is_among(commands, command)) {
     refuse_config(
-        setting.place(), "it starts with " + quote(command) + ", which cannot go here",
+        setting.place(), formatted("it starts with {}, which cannot go here", quote(command)),
         suggest(command, commands,
                 "give each word as its own item, the first being " + cli::join(commands)));
   }
@@ -179,7 +180,8 @@ cli::CommandLine parse_served_line(const std::vector<std::string>& args) {
   cli::CommandLine line = cli::CommandLine::parse(args);
   for (const std::string option : {"duration", "interval", "output", "format", "help"}) {
     if (!line.has(option)) continue;
-    throw Error(ErrorKind::invalid_argument, "--" + option + " has no meaning in the exporter",
+    throw Error(ErrorKind::invalid_argument,
+                formatted("--{} has no meaning in the exporter", option),
                 "leave it out: each request decides the time and the format");
   }
   if (!line.launched().empty()) {

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <thread>
 
+#include "base/text.hpp"
 #include "deployment.hpp"
 #include "frame/console.hpp"
 #include "frame/descriptors.hpp"
@@ -43,8 +44,8 @@ class Exporter {
       : path_(std::move(path)), deployment_(Deployment::start(read_config(path_), {})) {
     deployment_.report_obstacles();
     server_.emplace(address, routes());
-    cli::print_line("Attached " + summary() + "; listening on http://" +
-                    server_->address().to_string());
+    cli::print_line(formatted("Attached {}; listening on http://{}", summary(),
+                              server_->address().to_string()));
   }
   Exporter(const Exporter&) = delete;
   Exporter& operator=(const Exporter&) = delete;
@@ -120,7 +121,7 @@ class Exporter {
     const auto up = std::count_if(all.begin(), all.end(), [](auto& one) {
       return one->state() == ServedCollector::State::up;
     });
-    return std::to_string(up) + " of " + cli::counted(all.size(), "collector");
+    return formatted("{} of {}", up, cli::counted(all.size(), "collector"));
   }
 
   void reload() {
@@ -158,7 +159,8 @@ int check_config(const std::string& path) {
   for (const Error& obstacle : tried.obstacles()) {
     cli::print_note(std::string("not tried here: ") + obstacle.what());
   }
-  cli::print_line(path + " is valid: " + cli::counted(tried.collectors.size(), "collector"));
+  cli::print_line(
+      formatted("{} is valid: {}", path, cli::counted(tried.collectors.size(), "collector")));
   return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <perfhook/text.hpp>
 
+#include "base/text.hpp"
+
 namespace perfhook::serve {
 namespace {
 
@@ -52,7 +54,7 @@ void Exposition::begin(const std::string& name, std::string_view type, std::stri
   if (type == "counter") family_ = claim_name(names_, family_ + "_total");
   if (type == "histogram")
     names_.insert({family_ + "_bucket", family_ + "_sum", family_ + "_count"});
-  text_ += "# HELP " + family_ + " " + escaped(printable(help), false) + "\n";
+  text_ += formatted("# HELP {} {}\n", family_, escaped(printable(help), false));
   text_.append("# TYPE ").append(family_).append(" ").append(type).append("\n");
 }
 

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr cli::Clock::duration longest_pause = 30s;
 
 Error about_collector(const std::string& name, Error error) {
-  return error.add_context("collector " + quote(name) + ": ");
+  return error.add_context(formatted("collector {}: ", quote(name)));
 }
 
 // A read that ran short halfway would lose what it had already taken from the kernel.
@@ -93,7 +93,7 @@ void ServedCollector::detach(State next) {
 }
 
 void ServedCollector::remark(const std::string& text) {
-  cli::print_note("collector " + quote(config_.name) + ": " + text);
+  cli::print_note(formatted("collector {}: {}", quote(config_.name), text));
 }
 
 void ServedCollector::remark_once(const std::vector<std::string>& notes) {

@@ -1,5 +1,6 @@
 #include <perfhook/bpf/features.hpp>
 
+#include "base/text.hpp"
 #include "commands.hpp"
 #include "frame/output.hpp"
 
@@ -29,7 +30,8 @@ std::string draw_fixes(const std::vector<bpf::Feature>& features, const Style& s
     for (const bpf::Feature& other : features) {
       if (other.fix() == feature.fix()) cured.push_back(other.name());
     }
-    out += "\n" + style.bold("For " + join(cured) + ":") + "\n  " + printable(feature.fix()) + "\n";
+    out += "\n" + style.bold(formatted("For {}:", join(cured))) + "\n  " +
+           printable(feature.fix()) + "\n";
   }
   return out;
 }

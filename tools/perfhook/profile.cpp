@@ -43,10 +43,9 @@ profile::ProfilerOptions profiler_options(const CommandLine& line, const Target&
       .target = target, .rate = profile_rate(line), .with = events_of_option(line, "with")};
   const std::vector<Event> sampled = events_of_option(line, "event");
   if (sampled.size() > 1) {
-    throw Error(
-        ErrorKind::invalid_argument,
-        "--event names " + std::to_string(sampled.size()) + " events, and profile takes one",
-        "give the others to --with");
+    throw Error(ErrorKind::invalid_argument,
+                formatted("--event names {} events, and profile takes one", sampled.size()),
+                "give the others to --with");
   }
   if (!sampled.empty()) options.event = sampled.front();
   options.max_stacks =
@@ -59,9 +58,9 @@ profile::ProfilerOptions profiler_options(const CommandLine& line, const Target&
 void require_format_for(const CommandLine& line, std::string_view option, std::string_view format) {
   if (!line.has(option) || line.format().name == format) return;
   throw Error(ErrorKind::invalid_argument,
-              "--" + std::string(option) + " is for the " + std::string(format) +
-                  " format, and the output is " + std::string(line.format().name),
-              "add --format " + std::string(format) + ", or leave it out");
+              formatted("--{} is for the {} format, and the output is {}", option, format,
+                        line.format().name),
+              formatted("add --format {}, or leave it out", format));
 }
 
 // The names of events can hold '/' themselves, so the text is matched whole.
@@ -80,8 +79,8 @@ void choose_ratio(const std::string& text, const std::vector<std::string>& event
     }
   }
   throw Error(ErrorKind::invalid_argument,
-              "--ratio " + quote(text) + " is no ratio of two of this profile's events",
-              "write A/B; the events are " + join(events) + ", and --with adds more");
+              formatted("--ratio {} is no ratio of two of this profile's events", quote(text)),
+              formatted("write A/B; the events are {}, and --with adds more", join(events)));
 }
 
 std::string name_with_line(const profile::Frame& frame) {

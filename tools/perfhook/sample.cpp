@@ -27,13 +27,14 @@ std::vector<Event> sampled_group(const CommandLine& line) {
   const std::vector<std::vector<Event>> groups = Event::parse_groups(text);
   if (groups.size() != 1) {
     throw Error(ErrorKind::invalid_argument,
-                "--event names " + std::to_string(groups.size()) + " groups, and sample takes one",
+                formatted("--event names {} groups, and sample takes one", groups.size()),
                 "put the events in one pair of braces, with the one to sample first: '{A,B,C}'");
   }
   std::set<std::string> names;
   for (const Event& event : groups.front()) {
     if (!names.insert(event.name()).second) {
-      throw Error(ErrorKind::invalid_argument, "--event names " + quote(event.name()) + " twice",
+      throw Error(ErrorKind::invalid_argument,
+                  formatted("--event names {} twice", quote(event.name())),
                   "leave one out, or give it a term such as /name=again/");
     }
   }
@@ -51,7 +52,7 @@ Rate sampling_rate(const CommandLine& line, const Event& leader) {
   if (frequency) return Rate::frequency(*frequency);
   if (const auto own = leader.rate()) return *own;
   throw Error(ErrorKind::invalid_argument, "sample needs a period or a frequency",
-              "add -c N for every N of '" + leader.name() + "', or -F HZ");
+              formatted("add -c N for every N of '{}', or -F HZ", leader.name()));
 }
 
 Sampler open_sampler(const std::vector<Event>& asked, Rate rate, SamplerOptions options,
@@ -67,9 +68,10 @@ Sampler open_sampler(const std::vector<Event>& asked, Rate rate, SamplerOptions 
       narrowed.push_back(quote(asked[i].name()));
   }
   if (!narrowed.empty()) {
-    notes.push_back("sampling " + join(narrowed) +
-                    " in user mode only, which leaves out the kernel's work for the target; for "
-                    "that, run as root or set the sysctl kernel.perf_event_paranoid=1");
+    notes.push_back(
+        formatted("sampling {} in user mode only, which leaves out the kernel's work for the "
+                  "target; for that, run as root or set the sysctl kernel.perf_event_paranoid=1",
+                  join(narrowed)));
   }
   return sampler;
 }
@@ -91,7 +93,7 @@ class SampleCollector final : public Collector {
   [[nodiscard]] std::string subject() const override {
     const size_t members = events_.size() - 1;
     if (members == 0) return events_.front().name();
-    return events_.front().name() + " and " + std::to_string(members) + " more";
+    return formatted("{} and {} more", events_.front().name(), members);
   }
 
   [[nodiscard]] std::vector<int> fds() const override { return {sampler_.fd()}; }
@@ -101,8 +103,9 @@ class SampleCollector final : public Collector {
         sampler_.poll(std::chrono::milliseconds{0}, [this](const Sample& sample) { hold(sample); });
     if (!streaming_ && tids_.size() > most_samples_held) {
       streaming_ = true;
-      notes_.push_back("more than " + std::to_string(most_samples_held) +
-                       " samples have come, so they are written as a series of reports");
+      notes_.push_back(
+          formatted("more than {} samples have come, so they are written as a series of reports",
+                    most_samples_held));
     }
     return streaming_ ? take(arrived + held_samples_in_a_part) : std::vector<Table>{};
   }
@@ -121,8 +124,9 @@ class SampleCollector final : public Collector {
   std::vector<std::string> notes() override {
     std::vector<std::string> notes = gather_notes(notes_, sampler_.notes());
     if (stopped_ && reported_ == 0) {
-      notes.push_back("no samples: '" + events_.front().name() +
-                      "' never completed a period; try a shorter one or a longer run");
+      notes.push_back(
+          formatted("no samples: '{}' never completed a period; try a shorter one or a longer run",
+                    events_.front().name()));
     }
     return notes;
   }

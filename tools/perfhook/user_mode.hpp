@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -21,9 +22,9 @@ inline bool happens_only_in_the_kernel(const Event& event) {
 /// The refusal of such an event to a user who may measure user mode only.
 inline Error kernel_mode_is_closed(const Event& event) {
   return {ErrorKind::not_permitted,
-          "cannot count " + quote(event.name()) +
-              ": it happens in kernel mode, which needs CAP_PERFMON while perf_event_paranoid is 2 "
-              "or more",
+          formatted("cannot count {}: it happens in kernel mode, which needs CAP_PERFMON while "
+                    "perf_event_paranoid is 2 or more",
+                    quote(event.name())),
           "run as root, or set the sysctl kernel.perf_event_paranoid=1"};
 }
 

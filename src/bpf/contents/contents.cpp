@@ -9,7 +9,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 HandlerKind kind_of_handler(bpf_prog_type type) {
@@ -33,7 +32,7 @@ HandlerKind kind_of_handler(bpf_prog_type type) {
 const btf* required_btf(const bpf_object* object, std::string_view noun, std::string_view name) {
   if (const btf* types = bpf_object__btf(object)) return types;
   throw Error(ErrorKind::not_found,
-              concat("cannot find ", noun, ' ', quote(name), ": the object has no BTF"),
+              formatted("cannot find {} {}: the object has no BTF", noun, quote(name)),
               "compile it with -g");
 }
 
@@ -141,7 +140,8 @@ LayoutPtr find_type(const bpf_object* object, std::string_view name) {
     const std::string_view keyword = keyword_of(type);
     const bool is_data_type = !keyword.empty() || btf_is_typedef(type) || btf_is_int(type);
     if (!is_data_type || own_name == nullptr || *own_name == '\0') continue;
-    if (name == own_name || name == concat(keyword, own_name)) return read_layout(types, id);
+    if (name == own_name || name == formatted("{}{}", keyword, own_name))
+      return read_layout(types, id);
     if (btf_is_composite(type)) present.emplace_back(own_name);
   }
   Error unknown = no_such_part("type", name, std::move(present));
@@ -157,10 +157,10 @@ Error no_such_part(std::string_view noun, std::string_view name, std::vector<std
   if (is_cut) present.resize(most_listed);
   for (std::string& listed : present) listed = quote(listed);
   if (!hint.empty()) hint += ' ';
-  hint += present.empty() ? concat("it has no ", noun, 's')
-                          : concat("its ", noun, "s are ", perfhook::detail::join(present),
-                                   is_cut ? " and more" : "");
-  return {ErrorKind::not_found, concat("the object has no ", noun, ' ', quote(name)), hint};
+  hint += present.empty() ? formatted("it has no {}s", noun)
+                          : formatted("its {}s are {}{}", noun, perfhook::detail::join(present),
+                                      is_cut ? " and more" : "");
+  return {ErrorKind::not_found, formatted("the object has no {} {}", noun, quote(name)), hint};
 }
 
 }  // namespace perfhook::bpf::detail

@@ -33,11 +33,12 @@ uint32_t kit_version_of(const bpf_object* object) {
 void require_known_kit(const bpf_object* object, std::string_view name) {
   const uint32_t version = kit_version_of(object);
   if (version <= PERFHOOK_KIT_VERSION) return;
-  throw Error(ErrorKind::not_supported,
-              perfhook::detail::concat(quote(name), " was compiled against version ", version,
-                                       " of the kit, and this perfhook reads up to version ",
-                                       uint32_t{PERFHOOK_KIT_VERSION}),
-              "use a newer perfhook, or compile the object against the kit of this one");
+  throw Error(
+      ErrorKind::not_supported,
+      formatted(
+          "{} was compiled against version {} of the kit, and this perfhook reads up to version {}",
+          quote(name), version, uint32_t{PERFHOOK_KIT_VERSION}),
+      "use a newer perfhook, or compile the object against the kit of this one");
 }
 
 std::vector<KitDeclaration> kit_declarations(const bpf_object* object) {
@@ -57,7 +58,7 @@ std::vector<KitDeclaration> kit_declarations(const bpf_object* object) {
       found.push_back({{name, kind, declared_capacity(kind, data)},
                        data,
                        states,
-                       map_named(perfhook::detail::concat(name, kit_marker, "spare"))});
+                       map_named(formatted("{}{}spare", name, kit_marker))});
     }
   }
   return found;

@@ -15,7 +15,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 Remark fixed_remark(std::vector<std::string> notes) {
@@ -41,10 +40,10 @@ class NarrowProgramWatch {
   [[nodiscard]] std::vector<std::string> notes() const {
     if (__atomic_load_n(&watch_->bss->was_seen, __ATOMIC_ACQUIRE) == 0) return {};
     const auto& name = watch_->bss->program_name;
-    return {concat("The target has run a 32-bit program, ",
-                   quote({name, ::strnlen(name, sizeof name)}),
-                   ", whose system calls bypass the hooks of single calls. The tracepoint "
-                   "'raw_syscalls:sys_enter' sees them, under their 32-bit numbers.")};
+    return {formatted(
+        "The target has run a 32-bit program, {}, whose system calls bypass the hooks of single "
+        "calls. The tracepoint 'raw_syscalls:sys_enter' sees them, under their 32-bit numbers.",
+        quote({name, ::strnlen(name, sizeof name)}))};
   }
 
  private:
@@ -93,9 +92,9 @@ Remark remark_on_32_bit_calls(const Target& target) {
     // The whole system can be hooked on a kernel that does not describe its types.
     if (refusal.kind() != ErrorKind::not_supported) throw;
     return fixed_remark(
-        {concat("The system calls of 32-bit programs are not seen, and it is not "
-                "known whether there are any: ",
-                refusal.what(), ".")});
+        {formatted("The system calls of 32-bit programs are not seen, and it is not known whether "
+                   "there are any: {}.",
+                   refusal.what())});
   }
 }
 
@@ -107,11 +106,10 @@ Remark remark_on_tracepoint(std::string_view name, const Target& target) {
   for (const AboutAnotherTask& known : tracepoints_about_other_tasks) {
     for (const std::string_view tracepoint : perfhook::detail::split(known.tracepoints, ' ')) {
       if (tracepoint != name) continue;
-      return fixed_remark({concat(quote(name), " is seen only where ", known.runs_in,
-                                  " is in the target, so ", known.missed,
-                                  " is missed. To see those, aim at the whole system and go by "
-                                  "the tracepoint's field ",
-                                  quote(known.field), ".")});
+      return fixed_remark(
+          {formatted("{} is seen only where {} is in the target, so {} is missed. To see those, "
+                     "aim at the whole system and go by the tracepoint's field {}.",
+                     quote(name), known.runs_in, known.missed, quote(known.field))});
     }
   }
   return fixed_remark({});

@@ -78,12 +78,13 @@ struct Gate::Impl {
 std::optional<std::string> Gate::obstacle(const Handler& handler) {
   if (is_sleepable(handler)) return "it is sleepable, and such a program cannot be tail-called";
   if (handler.info.kind == HandlerKind::other) {
-    return "its program type, " + handler.info.kernel_type + ", is not one that traces tasks";
+    return formatted("its program type, {}, is not one that traces tasks",
+                     handler.info.kernel_type);
   }
   if (handler.info.kind != HandlerKind::tracing) return std::nullopt;
   const std::string_view kind = section_kind(handler.info.section);
   if (kind != "fentry" && kind != "fexit" && kind != "tp_btf") {
-    return "the kernel acts on what a program of section " + quote(kind) + " does";
+    return formatted("the kernel acts on what a program of section {} does", quote(kind));
   }
   if (section_target(handler.info.section).empty()) return "its section does not name its hook";
   return std::nullopt;
@@ -93,7 +94,8 @@ Gate::Gate(std::shared_ptr<const Scope> scope, const Handler& handler, const Gat
     : impl_(std::make_unique<Impl>()) {
   const std::string name = "handler " + quote(handler.info.name);
   if (const auto reason = obstacle(handler)) {
-    throw Error(ErrorKind::not_supported, name + " cannot be given a scope, because " + *reason,
+    throw Error(ErrorKind::not_supported,
+                formatted("{} cannot be given a scope, because {}", name, *reason),
                 "attach it to the whole system, and filter inside it");
   }
   impl_->scope = std::move(scope);
@@ -113,9 +115,10 @@ Gate::Gate(std::shared_ptr<const Scope> scope, const Handler& handler, const Gat
       // Tail calls from subprograms came to arm64 in Linux 6.0, and need the BPF compiler.
       if (!is_tracepoint || refusal.kind() != ErrorKind::not_supported) throw;
       load(GateForm::plain);
-      impl_->notes.push_back("This kernel gives " + name +
-                             " the last word: where it returns 0, other perf users of the "
-                             "tracepoint miss that hit.");
+      impl_->notes.push_back(
+          formatted("This kernel gives {} the last word: where it returns 0, other perf users of "
+                    "the tracepoint miss that hit.",
+                    name));
     }
   } else {
     load(options.usdt_sites >= 0 ? GateForm::usdt : GateForm::plain);
@@ -133,7 +136,7 @@ Gate::Gate(std::shared_ptr<const Scope> scope, const Handler& handler, const Gat
   const uint32_t first = 0;
   const int callee = is_copy ? options.copy : handler.fd;
   if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.handler), &first, &callee, BPF_ANY) != 0) {
-    throw built_in_failure(errno, "cannot put " + name + " behind a gate");
+    throw built_in_failure(errno, formatted("cannot put {} behind a gate", name));
   }
 }
 

@@ -72,9 +72,10 @@ bool is_sleepable(const Handler& handler) {
 void refuse_session(const Handler& handler) {
   if (handler.info.kind == HandlerKind::probe &&
       section_kind(handler.info.section).find(".session") != std::string_view::npos) {
-    throw Error(ErrorKind::not_supported,
-                "handler " + perfhook::detail::quote(handler.info.name) + " is for a probe session",
-                "write one handler for the entry and one for the return");
+    throw Error(
+        ErrorKind::not_supported,
+        formatted("handler {} is for a probe session", perfhook::detail::quote(handler.info.name)),
+        "write one handler for the entry and one for the return");
   }
 }
 
@@ -99,9 +100,8 @@ sys::Fd copy_handler(const Object& object, const Handler& handler, uint32_t atta
                              code.data(), code.size(), &options)};
   if (!copy) {
     const int errnum = errno;
-    throw built_in_failure(errnum, "cannot load handler " +
-                                       perfhook::detail::quote(handler.info.name) +
-                                       " again for this kind of probe");
+    throw built_in_failure(errnum, formatted("cannot load handler {} again for this kind of probe",
+                                             perfhook::detail::quote(handler.info.name)));
   }
   return copy;
 }

@@ -20,8 +20,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // libbpf renames a map that it is given to reuse, unless the declared name begins with the 15
 // characters that the kernel has kept.
 sys::Fd create_scope_map(bpf_map_type type, const char* name, size_t value_size, uint32_t entries) {
@@ -113,7 +111,7 @@ void Scope::share_with(bpf_object* opened) const {
   const auto share = [&](const char* name, const sys::Fd& map) {
     bpf_map* declared = bpf_object__find_map_by_name(opened, name);
     if (declared == nullptr) {
-      throw Error(ErrorKind::invalid_argument, concat("the object has no map '", name, "'"),
+      throw Error(ErrorKind::invalid_argument, formatted("the object has no map '{}'", name),
                   "include scope.bpf.h in it");
     }
     if (map) reuse_map(declared, map.get());
@@ -147,7 +145,7 @@ void Scope::track_tasks() {
   if (target_.kind() == Target::Kind::thread) return;
   if (state.found_process != state.wanted_id) {
     throw Error(ErrorKind::invalid_argument,
-                concat(state.wanted_id, " is a thread of process ", state.found_process),
+                formatted("{} is a thread of process {}", state.wanted_id, state.found_process),
                 "aim at that process, or at this id as a thread");
   }
   process_ = sys::open_pidfd(target_.id());
@@ -202,9 +200,9 @@ Loss Scope::loss() const {
 std::vector<std::string> Scope::notes() const {
   const uint64_t missed = missed_forks();
   if (missed == 0) return {};
-  return {concat("The kernel hid at least ", missed,
-                 " forks from the task tracker, so the scope of ", target_.to_string(),
-                 " may be inexact.")};
+  return {formatted(
+      "The kernel hid at least {} forks from the task tracker, so the scope of {} may be inexact.",
+      missed, target_.to_string())};
 }
 
 }  // namespace perfhook::bpf::detail

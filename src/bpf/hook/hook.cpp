@@ -12,7 +12,6 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 struct HookPrefix {
@@ -72,10 +71,11 @@ bool names_a_syscall(std::string_view name) {
 
 // A word that is no event is more likely a system call or a function that lacks its prefix.
 std::string hint_for_unknown_word(std::string_view word, const std::string& hint_as_event) {
-  if (names_a_syscall(word)) return concat("did you mean ", quote(concat("syscall:", word)), '?');
-  return concat(hint_as_event, " (or write a function as ", quote(concat("uprobe:PATH:", word)),
-                ", or in the kernel ", quote(concat("kprobe:", word)),
-                "; 'perfhook list' shows other hooks)");
+  if (names_a_syscall(word))
+    return formatted("did you mean {}?", quote(formatted("syscall:{}", word)));
+  return formatted(
+      "{} (or write a function as {}, or in the kernel {}; 'perfhook list' shows other hooks)",
+      hint_as_event, quote(formatted("uprobe:PATH:{}", word)), quote(formatted("kprobe:{}", word)));
 }
 
 // What can be timed in place of a hook that has no return.
@@ -106,7 +106,7 @@ Event parse_hook_event(std::string_view text) {
     const std::string_view head = text.substr(0, colon);
     if (const auto* meant = find_section_prefix(head)) {
       throw Error(ErrorKind::not_found, quote(head) + " is a kind of section, not of hook",
-                  concat("write it as ", meant->text, ':', meant->parts));
+                  formatted("write it as {}:{}", meant->text, meant->parts));
     }
     std::vector<std::string> prefixes;
     prefixes.reserve(hook_prefixes.size());
@@ -138,8 +138,8 @@ bool Hook::read_parts(std::string_view parts, char tracepoint_separator) {
 
 Hook Hook::parse(std::string_view text) {
   if (text.find('\0') != std::string_view::npos) {
-    throw Error(ErrorKind::invalid_argument, "hook " + quote(text) + " holds a null character",
-                "remove it");
+    throw Error(ErrorKind::invalid_argument,
+                formatted("hook {} holds a null character", quote(text)), "remove it");
   }
   const std::string_view head = text.substr(0, text.find(':'));
   if (const auto* prefix =
@@ -147,8 +147,8 @@ Hook Hook::parse(std::string_view text) {
     Hook hook{prefix->kind, prefix->is_return};
     if (hook.kind_ == Kind::bound) hook.category_ = head;
     if (hook.read_parts(text.substr(std::min(head.size() + 1, text.size())), ':')) return hook;
-    throw Error(ErrorKind::invalid_argument, "hook " + quote(text) + " is incomplete",
-                concat("write it as ", head, ':', prefix->parts));
+    throw Error(ErrorKind::invalid_argument, formatted("hook {} is incomplete", quote(text)),
+                formatted("write it as {}:{}", head, prefix->parts));
   }
 
   const Event parsed = parse_hook_event(text);
@@ -163,7 +163,7 @@ Hook Hook::parse(std::string_view text) {
     return hook;
   }
   throw Error(ErrorKind::invalid_argument,
-              "hook " + quote(text) + " is a tracepoint, whose handler runs on every hit",
+              formatted("hook {} is a tracepoint, whose handler runs on every hit", quote(text)),
               "give its whole name, without terms or modifiers");
 }
 
@@ -225,7 +225,7 @@ std::string Hook::to_string() const {
 Hook Hook::on_entry() const {
   if (kind_ != Kind::kprobe && kind_ != Kind::syscall && kind_ != Kind::uprobe) {
     throw Error(ErrorKind::invalid_argument,
-                "hook " + quote(to_string()) + " is a moment, with no entry and return",
+                formatted("hook {} is a moment, with no entry and return", quote(to_string())),
                 hint_for_timing(*this));
   }
   Hook entry = *this;

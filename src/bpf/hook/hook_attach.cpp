@@ -54,7 +54,7 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
                   [&](const auto& one) { return !one.included || !section_names_hook(one, hook); });
     if (fitting.size() != 1) {
       throw Error(ErrorKind::invalid_argument,
-                  perfhook::detail::concat(fitting.size(), " handlers were loaded for ", shown),
+                  formatted("{} handlers were loaded for {}", fitting.size(), shown),
                   "name the handler");
     }
     name = fitting.front().name;
@@ -62,7 +62,7 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
   const detail::Handler handler = detail::find_handler(object, name);
   if (!section_names_hook(handler.info, hook)) {
     throw Error(ErrorKind::invalid_argument,
-                "handler " + quote(name) + " was not loaded for " + shown,
+                formatted("handler {} was not loaded for {}", quote(name), shown),
                 "give it the section " + quote(hook.category() + '/' + hook.name()));
   }
   auto probes = std::make_unique<ProbeAttachment>(object, handler, target, detail::Skips::counted);
@@ -72,11 +72,11 @@ Attachment attach_bound(const Hook& hook, const Object& object, std::string name
         sys::link_raw_tracepoint(program, tracepoint.empty() ? nullptr : tracepoint.c_str());
     if (link) return detail::one_link(std::move(link));
     if (errno != kernel_enotsupp) throw detail::probe_failure(errno, shown);
-    throw Error(
-        ErrorKind::not_supported,
-        "cannot attach to " + shown +
-            ": this kernel has no BPF trampolines, or none for a function with so many arguments",
-        "use a kprobe or a tracepoint");
+    throw Error(ErrorKind::not_supported,
+                formatted("cannot attach to {}: this kernel has no BPF trampolines, or none for a "
+                          "function with so many arguments",
+                          shown),
+                "use a kprobe or a tracepoint");
   }});
   if (hook.category() == "tp_btf")
     probes->remarks.push_back(detail::remark_on_tracepoint(hook.name(), target));

@@ -22,7 +22,7 @@ std::vector<std::string> matching_kernel_functions(const std::string& name) {
   if (!functions.empty() || is_shell_pattern(name)) return functions;
   throw Error(
       ErrorKind::not_found,
-      "the kernel has no function " + perfhook::detail::quote(name) + " to probe",
+      formatted("the kernel has no function {} to probe", perfhook::detail::quote(name)),
       suggest(name, Kprobe::search("*"), "it may be inlined, or in a module that is not loaded"));
 }
 

@@ -11,12 +11,11 @@ namespace perfhook::bpf {
 namespace {
 
 using detail::Layout;
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 Error foreign_declaration(const AggregateInfo& info) {
   return {ErrorKind::invalid_argument,
-          concat("the maps of ", quote(info.name), " are not as the kit declares them"),
+          formatted("the maps of {} are not as the kit declares them", quote(info.name)),
           "compile the object against the kit of this perfhook, with -g"};
 }
 
@@ -68,7 +67,7 @@ RawAggregate::Impl::Impl(const detail::KitDeclaration& declared, const btf* type
   if (!is_made_of_words(*blank->layout)) {
     throw Error(
         ErrorKind::invalid_argument,
-        concat("the sums ", quote(info.name), " have values of type ", quote(value_type.name())),
+        formatted("the sums {} have values of type {}", quote(info.name), quote(value_type.name())),
         "make every field a 64-bit integer");
   }
   hashes.emplace(std::move(hash), sys::Fd::duplicate(bpf_map__fd(declared.spare_slot)), state(0));

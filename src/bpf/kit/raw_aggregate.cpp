@@ -8,16 +8,15 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 Error of_another_kind(const AggregateInfo& info, std::string_view wanted) {
   constexpr std::array readers{"sums<K, V>()", "histograms<K>()",
                                "perfhook_increase() in a handler", "RingBuffer<T>", "map<K, V>()"};
-  return {
-      ErrorKind::invalid_argument,
-      concat(quote(info.name), " is declared as ", detail::name_of(info.kind), ", not as ", wanted),
-      concat("read it with ", readers.at(static_cast<size_t>(info.kind)))};
+  return {ErrorKind::invalid_argument,
+          formatted("{} is declared as {}, not as {}", quote(info.name), detail::name_of(info.kind),
+                    wanted),
+          formatted("read it with {}", readers.at(static_cast<size_t>(info.kind)))};
 }
 
 detail::SwappedHashes& hashes_of(RawAggregate::Impl& aggregate) {
@@ -91,9 +90,10 @@ void RawAggregate::Impl::require_shape(AggregateKind kind, size_t key_size,
   if (kind != info.kind) throw of_another_kind(info, detail::name_of(kind));
   const auto require = [&](std::string_view part, const Type& type, size_t size) {
     if (size == type.size()) return;
-    throw Error(ErrorKind::invalid_argument,
-                concat(quote(info.name), " has ", part, " of ", type.size(), " bytes, not ", size),
-                "the handler declares them as " + quote(type.name()));
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("{} has {} of {} bytes, not {}", quote(info.name), part, type.size(), size),
+        "the handler declares them as " + quote(type.name()));
   };
   require("keys", key_type, key_size);
   require("values", value_type, value_size);

@@ -11,9 +11,10 @@ namespace perfhook::bpf::detail {
 namespace {
 
 Error drained_elsewhere(const MapInfo& map) {
-  return {ErrorKind::invalid_argument,
-          "cannot read " + perfhook::detail::quote(map.name) + ": another Object has drained it",
-          "borrow the bpf_object once, and keep that Object"};
+  return {
+      ErrorKind::invalid_argument,
+      formatted("cannot read {}: another Object has drained it", perfhook::detail::quote(map.name)),
+      "borrow the bpf_object once, and keep that Object"};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/text.hpp"
 #include "bpf/loader/kernel_types.hpp"
 #include "bpf/loader/load_failure.hpp"
 #include "sys/bpf_link.hpp"
@@ -16,7 +17,7 @@ Error built_in_failure(int errnum, const std::string& attempt, const std::string
   const sys::Privilege held = sys::Privilege::current();
   if (errnum == EPERM) {
     return {
-        ErrorKind::not_permitted, attempt + " with " + held.describe(),
+        ErrorKind::not_permitted, formatted("{} with {}", attempt, held.describe()),
         held.bpf && held.perfmon ? held.blame_policy() : held.how_to_gain("cap_bpf,cap_perfmon"),
         errnum};
   }

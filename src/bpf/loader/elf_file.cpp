@@ -18,27 +18,26 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 constexpr size_t largest_object_mib = 128;
 
 Error not_an_object(const std::string& name, std::string_view reason) {
-  return {ErrorKind::invalid_argument, concat(quote(name), " is not a BPF object: ", reason),
+  return {ErrorKind::invalid_argument, formatted("{} is not a BPF object: {}", quote(name), reason),
           "compile the handler with 'clang -target bpf -O2 -g -c handler.bpf.c'"};
 }
 
 Error broken_object(const std::string& name, std::string_view how) {
-  return {ErrorKind::invalid_argument, concat("the BPF object ", quote(name), " is ", how),
+  return {ErrorKind::invalid_argument, formatted("the BPF object {} is {}", quote(name), how),
           "copy or compile it again"};
 }
 
 void check_object_size(size_t size, const std::string& name) {
   if (size <= largest_object_mib << 20) return;
   throw Error(ErrorKind::invalid_argument,
-              concat(quote(name), " is too large for a BPF object: it has ", size, " bytes"),
-              concat("the limit is ", largest_object_mib,
-                     " MiB; 'llvm-strip -g' removes what is not needed"));
+              formatted("{} is too large for a BPF object: it has {} bytes", quote(name), size),
+              formatted("the limit is {} MiB; 'llvm-strip -g' removes what is not needed",
+                        largest_object_mib));
 }
 
 Elf64_Ehdr checked_elf_header(std::span<const std::byte> elf, const std::string& name) {

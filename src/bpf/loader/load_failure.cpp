@@ -23,7 +23,6 @@ VerifierError::VerifierError(const Error& summary, std::string log)
 namespace detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 constexpr size_t verifier_log_mib = 16;
@@ -69,13 +68,13 @@ Refusal read_refusal(std::string_view log) {
       refusal.reason.clear();
     } else if (!is_statistic && !line.empty() &&
                !(line[0] == 'R' && mentions_any(line, {"R10=fp"}))) {
-      refusal.reason += concat(refusal.reason.empty() ? "" : "; ", line);
+      refusal.reason += formatted("{}{}", refusal.reason.empty() ? "" : "; ", line);
     }
   }
   // Before Linux 6.4, a log that does not fit loses its end and not its start.
   if (log.size() + 1 >= verifier_log_mib << 20 &&
       log.rfind("\nprocessed ") == std::string_view::npos) {
-    refusal.reason = concat("it is too complex to explain in a log of ", verifier_log_mib, " MiB");
+    refusal.reason = formatted("it is too complex to explain in a log of {} MiB", verifier_log_mib);
   }
   return refusal;
 }
@@ -109,10 +108,9 @@ std::string fix_for_refusal(std::string_view reason) {
                : "this kernel does not offer that to such a handler; do without it, or leave the "
                  "handler out";
   }
-  const std::string message =
-      concat("the verifier refused handler ", quote(handler), ": ", escaped_line(refusal.reason),
-             "\n  at: ",
-             refusal.source.empty() ? "no source line is known" : escaped_line(refusal.source));
+  const std::string message = formatted(
+      "the verifier refused handler {}: {}\n  at: {}", quote(handler), escaped_line(refusal.reason),
+      refusal.source.empty() ? "no source line is known" : escaped_line(refusal.source));
   throw VerifierError(
       Error{is_lacking ? ErrorKind::not_supported : ErrorKind::invalid_argument, message, hint}
           .set_subject({Error::Subject::Kind::handler, std::string(handler)}),
@@ -122,7 +120,7 @@ std::string fix_for_refusal(std::string_view reason) {
 Error load_not_permitted(int errnum, const std::string& attempt, const sys::Privilege& privilege) {
   const bool is_capable = privilege.bpf && privilege.perfmon;
   return {ErrorKind::not_permitted,
-          concat(attempt, ": bpf() is not permitted with ", privilege.describe()),
+          formatted("{}: bpf() is not permitted with {}", attempt, privilege.describe()),
           is_capable ? privilege.blame_policy() + "; before Linux 5.11, 'ulimit -l' limits maps too"
                      : privilege.how_to_gain("cap_bpf,cap_perfmon"),
           errnum};
@@ -153,7 +151,7 @@ std::string refused_handler(const LibbpfLog& log) {
 }
 
 Error explain_libbpf_reason(int errnum, const std::string& attempt, const std::string& reason) {
-  const std::string message = concat(attempt, ": ", reason);
+  const std::string message = formatted("{}: {}", attempt, reason);
   if (auto unread = explain_unread_kernel_types(attempt, reason)) return *unread;
   if (errnum == ENOMEM || errnum == E2BIG) {
     return {ErrorKind::limit_reached, message, "make the maps or their entries smaller", errnum};
@@ -188,8 +186,8 @@ void require_whole_load(const bpf_object* loaded, const std::string& name, const
     if (!mentions_any(warning, {"Retrying without BTF", "Error loading .BTF"})) continue;
     kernel_refused_types = true;
     for (const int errnum : {ENOMEM, EMFILE, ENFILE, EPERM}) {
-      if (mentions_any(warning, {concat('-', errnum, ')'), concat(": -", errnum, '.'),
-                                 concat('-', strerrorname_np(errnum))})) {
+      if (mentions_any(warning, {formatted("-{})", errnum), formatted(": -{}.", errnum),
+                                 formatted("-{}", strerrorname_np(errnum))})) {
         throw sys::failure(errnum, attempt);
       }
     }
@@ -222,7 +220,7 @@ void require_whole_load(const bpf_object* loaded, const std::string& name, const
 Error failed_libbpf_trial(const std::string& attempt, std::string_view feature) {
   throw_if_descriptors_are_nearly_gone(attempt);
   return {ErrorKind::failed,
-          concat(attempt, ": libbpf's trial of ", feature, " failed, and it tries only once"),
+          formatted("{}: libbpf's trial of {} failed, and it tries only once", attempt, feature),
           "start this program again; it may have been short of memory or descriptors, or refused "
           "by a security policy"};
 }

@@ -85,7 +85,7 @@ TypeExcerpt::TypeExcerpt(std::span<const std::byte> elf) {
   const auto bytes = kernel ? kernel->excerpt(names) : std::nullopt;
   if (!bytes) return;
   sys::Fd file{::memfd_create("perfhook-types", MFD_CLOEXEC)};
-  path_ = perfhook::detail::concat("/proc/thread-self/fd/", file.get());
+  path_ = formatted("/proc/thread-self/fd/{}", file.get());
   if (file && ::write(file.get(), bytes->data(), bytes->size()) == std::ssize(*bytes) &&
       ::access(path_.c_str(), R_OK) == 0) {
     file_ = std::move(file);

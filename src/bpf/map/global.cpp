@@ -5,7 +5,6 @@
 
 namespace perfhook::bpf {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 RawGlobal::RawGlobal(std::shared_ptr<const Impl> impl) noexcept : impl_(std::move(impl)) {}
@@ -36,12 +35,12 @@ void RawGlobal::set(std::span<const std::byte> bytes) const {
   require_size(bytes.size());
   if (impl_->section->info.kind == MapKind::constants) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot change ", quote(name()), ": it is a constant"),
+                formatted("cannot change {}: it is a constant", quote(name())),
                 "set it before the object is loaded");
   }
   if (!impl_->section->memory) {
     throw Error(ErrorKind::not_supported,
-                concat("cannot change ", quote(name()), ": its section cannot be mapped"),
+                formatted("cannot change {}: its section cannot be mapped", quote(name())),
                 "declare it without 'static'");
   }
   detail::store_shared(bytes, impl_->section->memory.bytes().data() + impl_->offset);
@@ -50,7 +49,7 @@ void RawGlobal::set(std::span<const std::byte> bytes) const {
 void RawGlobal::require_size(size_t size) const {
   if (size == type().size()) return;
   throw Error(ErrorKind::invalid_argument,
-              concat("variable ", quote(name()), " has ", type().size(), " bytes, not ", size),
+              formatted("variable {} has {} bytes, not {}", quote(name()), type().size(), size),
               "the handler declares it as " + quote(type().name()));
 }
 

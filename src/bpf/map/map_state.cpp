@@ -130,7 +130,7 @@ std::shared_ptr<const RawMap::Impl> view_twin(const RawMap::Impl& like, sys::Fd 
 
 Error map_failure(int errnum, std::string_view verb, const MapInfo& map) {
   const std::string attempt =
-      perfhook::detail::concat("cannot ", verb, " map ", perfhook::detail::quote(map.name));
+      formatted("cannot {} map {}", verb, perfhook::detail::quote(map.name));
   return sys::failure(errnum, attempt,
                       errnum == EPERM ? "the map's flags may forbid it, it may be frozen, or this "
                                         "process may have dropped CAP_BPF"

@@ -11,7 +11,6 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 bool has_fixed_keys(const MapInfo& map) {
@@ -25,18 +24,18 @@ void require_map_size(const MapInfo& map, std::string_view part, const Type& typ
   if (given == expected) return;
   throw Error(
       ErrorKind::invalid_argument,
-      concat("map ", quote(map.name), " has ", part, " of ", expected, " bytes, not ", given),
+      formatted("map {} has {} of {} bytes, not {}", quote(map.name), part, expected, given),
       type.is_opaque() ? "use a type of that size"
                        : "the handler declares them as " + quote(type.name()));
 }
 
 void require_entries(const MapInfo& map) {
   if (map.has_entries) return;
-  throw Error(ErrorKind::invalid_argument,
-              concat("map ", quote(map.name), " is a ", map.kernel_type,
-                     ", whose entries cannot be listed"),
-              map.kind == MapKind::other ? "use libbpf on its descriptor"
-                                         : "read its records with RingBuffer or PerfBuffer");
+  throw Error(
+      ErrorKind::invalid_argument,
+      formatted("map {} is a {}, whose entries cannot be listed", quote(map.name), map.kernel_type),
+      map.kind == MapKind::other ? "use libbpf on its descriptor"
+                                 : "read its records with RingBuffer or PerfBuffer");
 }
 
 // Null unless the map is mapped and the key is one of its indexes.
@@ -50,15 +49,14 @@ std::byte* mapped_value(const RawMap::Impl& map, RawMap::Bytes key) {
 Error refused_update(int errnum, const MapInfo& map, RawMap::Bytes key) {
   if (errnum == E2BIG && has_fixed_keys(map)) {
     return {ErrorKind::invalid_argument,
-            concat("array ", quote(map.name), " has no index ",
-                   detail::read_plain<uint32_t>(key.data())),
-            concat("its indexes are 0 to ", map.capacity - 1), errnum};
+            formatted("array {} has no index {}", quote(map.name),
+                      detail::read_plain<uint32_t>(key.data())),
+            formatted("its indexes are 0 to {}", map.capacity - 1), errnum};
   }
   if (errnum == E2BIG || errnum == ENOSPC) {
-    return {
-        ErrorKind::limit_reached,
-        concat("cannot add a key: map ", quote(map.name), " is full at ", map.capacity, " keys"),
-        "erase some, or raise its capacity before the object is loaded", errnum};
+    return {ErrorKind::limit_reached,
+            formatted("cannot add a key: map {} is full at {} keys", quote(map.name), map.capacity),
+            "erase some, or raise its capacity before the object is loaded", errnum};
   }
   return detail::map_failure(errnum, "update", map);
 }
@@ -141,7 +139,7 @@ void RawMap::set(Bytes key, Bytes entry) const {
   require_map_size(info(), "entries", value_type(), entry_size(), entry.size());
   if (info().kind == MapKind::constants) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot change ", quote(info().name), ": it holds constants"),
+                formatted("cannot change {}: it holds constants", quote(info().name)),
                 "set them before the object is loaded");
   }
   if (std::byte* value = mapped_value(*impl_, key)) return detail::store_shared(entry, value);
@@ -199,17 +197,19 @@ void RawMap::require_shape(size_t key_size, size_t value_size, bool per_cpu,
                            bool padded_key) const {
   require_entries(info());
   if (per_cpu != info().per_cpu) {
-    throw Error(ErrorKind::invalid_argument,
-                concat("map ", quote(info().name), per_cpu ? " is not per-CPU" : " is per-CPU"),
-                per_cpu ? "read it with map<K, V>()" : "read it with per_cpu_map<K, V>()");
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("map {}{}", quote(info().name), per_cpu ? " is not per-CPU" : " is per-CPU"),
+        per_cpu ? "read it with map<K, V>()" : "read it with per_cpu_map<K, V>()");
   }
   require_map_size(info(), "keys", key_type(), info().key_size, key_size);
   require_map_size(info(), "values", value_type(), info().value_size, value_size);
   if (padded_key && key_type().is_opaque()) {
-    throw Error(ErrorKind::invalid_argument,
-                concat("the key type given for map ", quote(info().name),
-                       " has padding, which the kernel would compare too"),
-                "fill the gaps with named fields, or declare the map with __type(key, ...)");
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("the key type given for map {} has padding, which the kernel would compare too",
+                  quote(info().name)),
+        "fill the gaps with named fields, or declare the map with __type(key, ...)");
   }
 }
 

@@ -79,8 +79,8 @@ void walk_by_key(const RawMap& map, const RawMap::BatchVisitor& visit) {
     }
   }
   throw Error(ErrorKind::failed,
-              "cannot list map " + perfhook::detail::quote(info.name) +
-                  ": its keys vanish faster than they can be read",
+              formatted("cannot list map {}: its keys vanish faster than they can be read",
+                        perfhook::detail::quote(info.name)),
               "pause its handlers while it is read");
 }
 

@@ -7,7 +7,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 std::string_view section_for(HandlerKind kind) {
@@ -57,7 +56,7 @@ Handler find_handler(const Object& object, std::string_view name) {
   bpf_program* program = find_program(object.native(), name);
   if (bpf_program__fd(program) < 0) {
     throw Error(ErrorKind::invalid_argument,
-                concat("handler ", quote(name), " was left out when the object was loaded"),
+                formatted("handler {} was left out when the object was loaded", quote(name)),
                 "keep it in the ObjectSpec");
   }
   return {describe_handler(program), bpf_program__fd(program), program};
@@ -66,20 +65,20 @@ Handler find_handler(const Object& object, std::string_view name) {
 Handler find_handler(const Object& object, std::string_view name, HandlerKind kind,
                      std::string_view hook) {
   const std::vector<std::string> fitting = handlers_of_kind(object, kind);
-  const std::string declare = concat("declare the handler with ", section_for(kind));
+  const std::string declare = formatted("declare the handler with {}", section_for(kind));
   if (name.empty()) {
     if (fitting.size() == 1) return find_handler(object, fitting.front());
     throw Error(ErrorKind::invalid_argument,
-                concat("no handler was named for ", hook, ", and the object has ",
-                       fitting.empty() ? "none that fits" : "several that fit"),
+                formatted("no handler was named for {}, and the object has {}", hook,
+                          fitting.empty() ? "none that fits" : "several that fit"),
                 fitting.empty() ? declare : offer_handlers(fitting));
   }
   Handler handler = find_handler(object, name);
   if (handler.info.kind == kind) return handler;
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot attach handler ", quote(name), " to ", hook, ": it is a ",
-                     handler.info.kernel_type, " program"),
-              fitting.empty() ? declare : concat(declare, ", or ", offer_handlers(fitting)));
+              formatted("cannot attach handler {} to {}: it is a {} program", quote(name), hook,
+                        handler.info.kernel_type),
+              fitting.empty() ? declare : formatted("{}, or {}", declare, offer_handlers(fitting)));
 }
 
 }  // namespace perfhook::bpf::detail

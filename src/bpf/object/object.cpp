@@ -86,10 +86,9 @@ RawMap Object::raw_map(std::string_view name) const {
   // Its map holds the updates of every other interval only.
   if (const auto kind = detail::kit_kind_of(native(), name);
       kind && detail::can_be_drained(*kind)) {
-    throw Error(
-        ErrorKind::invalid_argument,
-        perfhook::detail::quote(name) + " is an aggregate of the kit, not a plain map",
-        perfhook::detail::concat("read it with ", detail::name_of(*kind), "() or raw_aggregate()"));
+    throw Error(ErrorKind::invalid_argument,
+                perfhook::detail::quote(name) + " is an aggregate of the kit, not a plain map",
+                formatted("read it with {}() or raw_aggregate()", detail::name_of(*kind)));
   }
   return RawMap{detail::view_map(detail::find_map(native(), name), bpf_object__btf(native()))};
 }

@@ -38,7 +38,6 @@ struct ObjectSpec::Impl {
 
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 // The kernel's own limit on a hash map's buckets.
@@ -88,9 +87,9 @@ void require_memory_for_maps(const bpf_object* object, const std::string& name) 
     needed += info.capacity * std::max(entry, 1.0);
     if (needed <= memory / 2) continue;
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot load ", quote(name), ": with ", quote(info.name), ", its maps need ",
-                       static_cast<uint64_t>(needed / (1 << 20)),
-                       " MiB, which is over half of this machine's memory"),
+                formatted("cannot load {}: with {}, its maps need {} MiB, which is over half of "
+                          "this machine's memory",
+                          quote(name), quote(info.name), static_cast<uint64_t>(needed / (1 << 20))),
                 "lower that map's capacity");
   }
 }
@@ -113,7 +112,7 @@ void complete_map_sizes(const bpf_object* object, const std::string& name) {
     if (info.capacity == 0 && (info.has_entries || info.kind == MapKind::ring_buffer)) {
       throw Error{
           Error(ErrorKind::invalid_argument,
-                concat("cannot load ", quote(name), ": map ", quote(info.name), " has no size"),
+                formatted("cannot load {}: map {} has no size", quote(name), quote(info.name)),
                 "set its capacity before the load, or give it max_entries")
               .set_subject({Error::Subject::Kind::map, info.name})};
     }
@@ -157,7 +156,7 @@ ObjectSpec ObjectSpec::from_bytes(std::span<const std::byte> elf, std::string_vi
   if (!opened->object) {
     throw Error(
         ErrorKind::invalid_argument,
-        concat("cannot read the BPF object ", quote(name), ": ", log.reason("it is damaged")),
+        formatted("cannot read the BPF object {}: {}", quote(name), log.reason("it is damaged")),
         "compile it again with 'clang -target bpf -O2 -g', with maps in SEC(\".maps\")");
   }
   detail::require_known_kit(opened->object.get(), name);
@@ -202,8 +201,8 @@ ObjectSpec& ObjectSpec::set_bytes(std::string_view variable, std::span<const std
   const detail::Variable found = detail::find_variable(impl().object.get(), variable);
   if (bytes.size() != found.layout->size) {
     throw Error(ErrorKind::invalid_argument,
-                concat(attempt_to_set(variable), ": it has ", found.layout->size, " bytes, not ",
-                       bytes.size()),
+                formatted("{}: it has {} bytes, not {}", attempt_to_set(variable),
+                          found.layout->size, bytes.size()),
                 "the handler declares it as " + quote(found.layout->name));
   }
   write_variable(found, variable, bytes);
@@ -212,7 +211,7 @@ ObjectSpec& ObjectSpec::set_bytes(std::string_view variable, std::span<const std
 
 ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
   bpf_map* found = detail::find_map(impl().object.get(), map);
-  const std::string attempt = concat("cannot give ", quote(map), " a capacity of ", capacity);
+  const std::string attempt = formatted("cannot give {} a capacity of {}", quote(map), capacity);
   const auto refuse = [&](const std::string& hint) {
     return Error(ErrorKind::invalid_argument, attempt, hint);
   };
@@ -225,11 +224,11 @@ ObjectSpec& ObjectSpec::set_capacity(std::string_view map, uint64_t capacity) {
   const uint64_t most_keys = (most_map_entries - extra) / per_key;
   if (bpf_map__type(found) == BPF_MAP_TYPE_RINGBUF) {
     if (!std::has_single_bit(capacity) || capacity < sys::page_size() || capacity > largest_ring) {
-      throw refuse(concat("a ring's size in bytes is a power of two from ", sys::page_size(),
-                          " to ", largest_ring));
+      throw refuse(formatted("a ring's size in bytes is a power of two from {} to {}",
+                             sys::page_size(), largest_ring));
     }
   } else if (capacity == 0 || capacity > most_keys) {
-    throw refuse(concat("give a number from 1 to ", most_keys));
+    throw refuse(formatted("give a number from 1 to {}", most_keys));
   }
   const int error =
       -bpf_map__set_max_entries(found, static_cast<uint32_t>(capacity * per_key + extra));
@@ -241,7 +240,7 @@ ObjectSpec& ObjectSpec::leave_out(std::string_view handler) {
   bpf_program* program = detail::find_program(impl().object.get(), handler);
   if (impl().in_static_maps.contains(std::string(handler))) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot leave out handler ", quote(handler), ": a program array holds it"),
+                formatted("cannot leave out handler {}: a program array holds it", quote(handler)),
                 "keep it, or take it out of that map's initializer");
   }
   bpf_program__set_autoload(program, false);

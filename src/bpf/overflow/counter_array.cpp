@@ -19,7 +19,6 @@
 
 namespace perfhook::bpf::detail {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 /// Who has put what into which array, for the whole process.
@@ -58,18 +57,19 @@ CounterArray::CounterArray(RawMap map, Holds holds, Restart restart)
     : map_(std::move(map)), holds_(holds), restart_(std::move(restart)) {
   if (map_.info().kind != MapKind::perf_event_array) {
     throw Error(ErrorKind::invalid_argument,
-                concat("map ", quote(map_.info().name), " is of type ", map_.info().kernel_type,
-                       " and cannot hold events"),
+                formatted("map {} is of type {} and cannot hold events", quote(map_.info().name),
+                          map_.info().kernel_type),
                 "declare it as BPF_MAP_TYPE_PERF_EVENT_ARRAY");
   }
   map_id_ = map_id_of(map_.fd());
 }
 
 std::shared_ptr<void> CounterArray::insert(int cpu, int fd) {
-  const std::string attempt = concat("cannot put CPU ", cpu, " in map ", quote(map_.info().name));
+  const std::string attempt =
+      formatted("cannot put CPU {} in map {}", cpu, quote(map_.info().name));
   if (static_cast<uint32_t>(cpu) >= map_.info().capacity) {
     throw Error(ErrorKind::invalid_argument,
-                concat(attempt, ": its max_entries is ", map_.info().capacity),
+                formatted("{}: its max_entries is {}", attempt, map_.info().capacity),
                 "leave max_entries out, which gives it one entry for each CPU");
   }
   {
@@ -111,11 +111,12 @@ std::vector<std::string> CounterArray::notes() const {
            std::any_of(entries.begin(), entries.end(), [&](auto& one) { return one.user != this; });
   };
   if (!was_displaced_ && !Users::any_index_of(map_id_, hides_another)) return {};
-  return {concat(
-      "Map ", quote(map_.info().name), " holds one event for each CPU, but was given two. ",
+  return {formatted(
+      "Map {} holds one event for each CPU, but was given two. {} Give each a perf event array of "
+      "its own.",
+      quote(map_.info().name),
       holds_ == Holds::counters ? "While both are attached, handlers read only the newer one."
-                                : "While both are open, only the newer reader gets records.",
-      " Give each a perf event array of its own.")};
+                                : "While both are open, only the newer reader gets records.")};
 }
 
 bool CounterArray::has_counters(uint32_t map_id) {

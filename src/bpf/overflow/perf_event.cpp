@@ -68,9 +68,10 @@ class OverflowAttachment final : public Attachment::Impl {
     }
     std::vector<std::string> all = gate_->notes();
     if (!discounts_other_tasks) {
-      all.push_back("The events count on each CPU, not on each thread. The handler runs only in " +
-                    group_->target().to_string() +
-                    ", but other tasks add to the period and to the members' counts.");
+      all.push_back(
+          formatted("The events count on each CPU, not on each thread. The handler runs only in "
+                    "{}, but other tasks add to the period and to the members' counts.",
+                    group_->target().to_string()));
     }
     return gather_notes(all, group_->notes());
   }
@@ -109,8 +110,8 @@ EventRequest handler_request(const Event& event, Rate rate, const std::string& h
   };
   auto equip = [program = std::make_shared<sys::Fd>(sys::Fd::duplicate(program_fd)), cookie,
                 throttles = can_be_throttled(event) ? throttles : nullptr,
-                attempt = "cannot attach handler " + quote(handler) + " to " + quote(event.name())](
-                   const Slot& /*slot*/, int fd) {
+                attempt = formatted("cannot attach handler {} to {}", quote(handler),
+                                    quote(event.name()))](const Slot& /*slot*/, int fd) {
     auto equipment = std::make_shared<Equipment>();
     equipment->link = perfhook::detail::set_program(fd, program->get(), cookie, attempt);
     if (throttles) equipment->ring = throttles->watch(fd);
@@ -124,7 +125,7 @@ EventRequest member_request(const auto& member, const Object& object,
   const Event& event = member.event;
   if (event.rate()) {
     throw Error(ErrorKind::invalid_argument,
-                "member " + quote(event.name()) + " is only counted, so it takes no rate",
+                formatted("member {} is only counted, so it takes no rate", quote(event.name())),
                 "drop the term, or attach a second handler to it in the same group");
   }
   using detail::CounterArray;
@@ -158,7 +159,7 @@ PerfEvent& PerfEvent::sample_frequency(uint64_t hertz) {
 PerfEvent& PerfEvent::member(Event event, std::string map) {
   const auto uses_map = [&](const Member& other) { return other.map == map; };
   if (std::any_of(members_.begin(), members_.end(), uses_map)) {
-    throw Error(ErrorKind::invalid_argument, "map " + quote(map) + " already holds a member",
+    throw Error(ErrorKind::invalid_argument, formatted("map {} already holds a member", quote(map)),
                 "give each member a perf event array of its own");
   }
   members_.push_back({std::move(event), std::move(map)});
@@ -217,8 +218,8 @@ std::shared_ptr<HandlerGroup> PerfEvent::group_to_join() const {
   }
   if (request().has_scope() && request().target() != group->target()) {
     throw Error(ErrorKind::invalid_argument,
-                "cannot group " + request().target().to_string() + " with a leader on " +
-                    group->target().to_string(),
+                formatted("cannot group {} with a leader on {}", request().target().to_string(),
+                          group->target().to_string()),
                 "leave the scope out: a group has its leader's");
   }
   return group;

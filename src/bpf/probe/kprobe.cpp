@@ -15,7 +15,6 @@ namespace {
 using detail::KernelFunctions;
 using detail::Links;
 using detail::ProbeAttachment;
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 // Each single probe takes a descriptor, and tens of milliseconds to remove.
@@ -58,9 +57,10 @@ Error kprobe_refusal(int errnum, const KprobePlace& place, const KprobeOptions& 
             "take the address from /proc/kallsyms: it changes with each boot", errnum};
   }
   if (options.offset != 0) {
-    return {ErrorKind::invalid_argument,
-            concat("the kernel refuses a probe at offset ", options.offset, " of ", place.hook()),
-            "give the offset of an instruction's first byte, as a disassembler shows it", errnum};
+    return {
+        ErrorKind::invalid_argument,
+        formatted("the kernel refuses a probe at offset {} of {}", options.offset, place.hook()),
+        "give the offset of an instruction's first byte, as a disassembler shows it", errnum};
   }
   return {ErrorKind::not_supported, "the kernel allows no probe on " + place.hook(),
           "tracing itself relies on it, or it is not code that stays loaded; probe a caller",
@@ -84,7 +84,7 @@ void add_single_kprobes(ProbeAttachment& probes, std::vector<KprobePlace> places
       }
     }
     if (!refused.empty()) {
-      probes.note("The kernel allows no probe on " + detail::abridge(refused) + ".");
+      probes.note(formatted("The kernel allows no probe on {}.", detail::abridge(refused)));
     }
     return links;
   };
@@ -141,17 +141,17 @@ bool add_kprobe_pattern(ProbeAttachment& probes, const symbols::KernelSymbols& k
     detail::keep_traceable(kernel, functions);
     if (functions.empty()) return false;
     if (functions.size() < matched) {
-      probes.note(concat("The kernel allows no probe on ", matched - functions.size(), " of the ",
-                         matched, " functions that match ", quote(pattern), "."));
+      probes.note(formatted("The kernel allows no probe on {} of the {} functions that match {}.",
+                            matched - functions.size(), matched, quote(pattern)));
       if (try_multi_kprobe(probes, kprobe_places(functions), options)) return true;
     }
   }
   if (functions.size() > most_single_kprobes) {
     throw Error(
         ErrorKind::limit_reached,
-        concat(quote(pattern), " matches ", functions.size(),
-               " functions, and this kernel must probe each by itself"),
-        concat("narrow it to ", most_single_kprobes, ", or use a kernel with CONFIG_FPROBE"));
+        formatted("{} matches {} functions, and this kernel must probe each by itself",
+                  quote(pattern), functions.size()),
+        formatted("narrow it to {}, or use a kernel with CONFIG_FPROBE", most_single_kprobes));
   }
   add_single_kprobes(probes, kprobe_places(functions), options, true);
   return true;
@@ -171,10 +171,10 @@ Error ambiguous_kernel_function(const std::string& name, const KernelFunctions& 
     if (function.address()) places.push_back(perfhook::detail::hex(*function.address()));
   }
   return {ErrorKind::invalid_argument,
-          concat("the kernel has ", namesakes.size(), " functions named ", quote(name)),
-          concat("probe them all with the pattern ",
-                 quote(concat('[', name.front(), ']', name.substr(1))),
-                 places.empty() ? "" : ", or one by its address: " + detail::abridge(places))};
+          formatted("the kernel has {} functions named {}", namesakes.size(), quote(name)),
+          formatted("probe them all with the pattern {}{}",
+                    quote(formatted("[{}]{}", name.front(), name.substr(1))),
+                    places.empty() ? "" : ", or one by its address: " + detail::abridge(places))};
 }
 
 // The compiler makes such a copy for callers to use in the function's place.
@@ -182,9 +182,9 @@ void note_bypassing_copies(ProbeAttachment& probes, const std::string& name,
                            const std::vector<std::string>& copies) {
   if (copies.empty()) return;
   probes.note(
-      concat("The compiler also made ", detail::abridge(copies), " out of ", quote(name),
-             ". Callers that inlined the function or use such a copy are missed; the pattern ",
-             quote(name + ".*"), " probes the copies."));
+      formatted("The compiler also made {} out of {}. Callers that inlined the function or use "
+                "such a copy are missed; the pattern {} probes the copies.",
+                detail::abridge(copies), quote(name), quote(name + ".*")));
 }
 
 bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& kernel,
@@ -197,12 +197,13 @@ bool add_listed_kprobe(ProbeAttachment& probes, const symbols::KernelSymbols& ke
     const std::string clones = detail::abridge(detail::names_of(functions));
     if (options.offset != 0) {
       throw Error(ErrorKind::invalid_argument,
-                  concat("the compiler turned ", quote(name), " into ", clones),
+                  formatted("the compiler turned {} into {}", quote(name), clones),
                   "with an offset, give the whole name of the one that it belongs to");
     }
     probes.note(
-        concat("The compiler turned ", quote(name), " into ", clones,
-               ": its arguments may differ from the source's, and inlined calls are missed."));
+        formatted("The compiler turned {} into {}: its arguments may differ from the source's, and "
+                  "inlined calls are missed.",
+                  quote(name), clones));
   } else {
     note_bypassing_copies(probes, name,
                           detail::names_of(detail::match_kernel_functions(kernel, name + ".*")));
@@ -284,8 +285,8 @@ Attachment Kprobe::attach(const Object& object) const {
             : add_kprobe_name(*probes, function, options);
     if (!found) continue;
     if (function != first) {
-      probes->note(concat("This kernel has no ", quote(first), ", so ", quote(function),
-                          " is probed instead."));
+      probes->note(formatted("This kernel has no {}, so {} is probed instead.", quote(first),
+                             quote(function)));
     }
     return ProbeAttachment::start(std::move(probes));
   }

@@ -54,8 +54,8 @@ void ProbeAttachment::add(const Wiring& wiring) {
   front.links =
       sys::unshare_all(wiring.connect(front.gate ? front.gate->fd() : front.program.get()));
   if (const auto reason = Gate::obstacle(handler_)) {
-    note("Handler " + perfhook::detail::quote(handler_.info.name) +
-         " can be attached only to the whole system, because " + *reason + ".");
+    note(formatted("Handler {} can be attached only to the whole system, because {}.",
+                   perfhook::detail::quote(handler_.info.name), *reason));
   }
   fronts_.push_back(std::move(front));
 }

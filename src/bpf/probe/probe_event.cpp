@@ -19,8 +19,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 constexpr uint64_t return_probe_bit = 1;
 constexpr unsigned semaphore_shift = 32;
 
@@ -30,10 +28,10 @@ uint32_t probe_pmu_type(const char* pmu, const char* hint) {
     return static_cast<uint32_t>(*type);
   }
   if (::access(devices.c_str(), F_OK) != 0) {
-    throw Error(ErrorKind::not_supported, concat("cannot find ", pmu, "s: sysfs is not mounted"),
+    throw Error(ErrorKind::not_supported, formatted("cannot find {}s: sysfs is not mounted", pmu),
                 "mount it: mount -t sysfs none /sys");
   }
-  throw Error(ErrorKind::not_supported, concat("this kernel was built without ", pmu, "s"), hint);
+  throw Error(ErrorKind::not_supported, formatted("this kernel was built without {}s", pmu), hint);
 }
 
 sys::Fd open_probe_event(uint32_t type, uint64_t config, const char* name, uint64_t offset,
@@ -106,7 +104,7 @@ Error probe_failure(int errnum, const std::string& hook, bool needs_admin) {
   // Debian's level 3 refuses everything to all but CAP_SYS_ADMIN.
   needs_admin = needs_admin || held.paranoid > 2;
   const bool enough = needs_admin ? held.sys_admin : held.perfmon;
-  return {ErrorKind::not_permitted, attempt + " with " + held.describe(),
+  return {ErrorKind::not_permitted, formatted("{} with {}", attempt, held.describe()),
           enough ? held.blame_policy()
                  : held.how_to_gain(needs_admin ? "cap_sys_admin" : "cap_bpf,cap_perfmon"),
           errnum};
@@ -114,7 +112,7 @@ Error probe_failure(int errnum, const std::string& hook, bool needs_admin) {
 
 Error cookies_unsupported(const std::string& hook, const char* since) {
   return {ErrorKind::not_supported, "this kernel cannot give a cookie to a handler on " + hook,
-          concat("leave the cookie out, or use Linux ", since, " or newer")};
+          formatted("leave the cookie out, or use Linux {} or newer", since)};
 }
 
 std::string abridge(std::span<const std::string> names) {
@@ -124,7 +122,7 @@ std::string abridge(std::span<const std::string> names) {
     shown.push_back(perfhook::detail::quote(name));
   }
   return perfhook::detail::join(shown) +
-         (names.size() > most ? concat(" and ", names.size() - most, " more") : "");
+         (names.size() > most ? formatted(" and {} more", names.size() - most) : "");
 }
 
 }  // namespace perfhook::bpf::detail

@@ -24,7 +24,7 @@ void check_handler_fits_record(const sys::Fd& event, const detail::Handler& hand
                                const std::string& hook) {
   if (sys::perf_ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, handler.fd) != EACCES) return;
   throw Error(ErrorKind::invalid_argument,
-              "handler " + quote(handler.info.name) + " reads past the record of " + hook,
+              formatted("handler {} reads past the record of {}", quote(handler.info.name), hook),
               "compare its context with the tracepoint's fields on this kernel");
 }
 

@@ -23,24 +23,24 @@ class CutStacks {
   }
 
   [[nodiscard]] std::optional<std::string> note(const StackOptions& options) const {
-    using perfhook::detail::concat;
+    using perfhook::detail::formatted;
     const uint64_t cut = by_return_probe_ + by_walk_;
     if (cut == 0) return std::nullopt;
     constexpr std::array lacking{"unwind tables or frame pointers", "frame pointers",
                                  "unwind tables"};
     const std::string walk_reason =
-        concat("pass through code without usable ", lacking.at(static_cast<size_t>(options.unwind)),
-               ", or are deeper than ", options.depth, " frames.");
+        formatted("pass through code without usable {}, or are deeper than {} frames.",
+                  lacking.at(static_cast<size_t>(options.unwind)), options.depth);
     constexpr const char* probe_reason =
         "end at [uprobes], where the kernel's return probe, set by this or another tracer, has "
         "replaced a return address.";
     const double percent = 100 * static_cast<double>(cut) / static_cast<double>(all_);
     const std::string share =
-        concat(cut, " of ", all_, " stacks (", perfhook::detail::with_decimals(percent, 1),
-               "%) do not reach their root and are marked [cut]: ");
-    if (by_return_probe_ == 0) return concat(share, "they ", walk_reason);
-    if (by_walk_ == 0) return concat(share, "they ", probe_reason);
-    return concat(share, by_return_probe_, ' ', probe_reason, " The others ", walk_reason);
+        formatted("{} of {} stacks ({}%) do not reach their root and are marked [cut]: ", cut, all_,
+                  perfhook::detail::with_decimals(percent, 1));
+    if (by_return_probe_ == 0) return formatted("{}they {}", share, walk_reason);
+    if (by_walk_ == 0) return formatted("{}they {}", share, probe_reason);
+    return formatted("{}{} {} The others {}", share, by_return_probe_, probe_reason, walk_reason);
   }
 
  private:

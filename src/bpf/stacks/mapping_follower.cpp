@@ -134,9 +134,10 @@ std::vector<std::string> MappingFollower::notes() const {
         "that time may have no name or a wrong one.");
   }
   for (const std::string& program : programs_without_names_) {
-    notes.push_back("The frames of " + quote(program) +
-                    " have no names: the kernel does not report what a setuid or setgid program "
-                    "maps, and it had ended when that was noticed. Aim at its cgroup instead.");
+    notes.push_back(formatted(
+        "The frames of {} have no names: the kernel does not report what a setuid or setgid "
+        "program maps, and it had ended when that was noticed. Aim at its cgroup instead.",
+        quote(program)));
   }
   return notes;
 }

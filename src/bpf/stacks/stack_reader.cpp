@@ -26,7 +26,6 @@ namespace perfhook::bpf {
 namespace {
 
 using namespace std::chrono_literals;
-using perfhook::detail::concat;
 using symbols::Location;
 
 // A stack is in its ring microseconds after its time was taken, unless a virtual CPU stalls.
@@ -48,8 +47,8 @@ struct StackIdHash {
 Global<StackSettings> stack_settings_of(const Object& object, const StackOptions& options) {
   if (options.depth == 0 || options.depth > uint32_t{PERFHOOK_USER_FRAMES}) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot take stacks with a depth of ", options.depth),
-                concat("give a depth from 1 to ", uint32_t{PERFHOOK_USER_FRAMES}));
+                formatted("cannot take stacks with a depth of {}", options.depth),
+                formatted("give a depth from 1 to {}", uint32_t{PERFHOOK_USER_FRAMES}));
   }
   if (!detail::kit_kind_of(object.native(), detail::stack_ring_name)) {
     throw Error(ErrorKind::invalid_argument, "the object takes no stacks",

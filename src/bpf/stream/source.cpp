@@ -6,7 +6,6 @@
 
 namespace perfhook::bpf::detail {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 size_t StreamSource::poll(std::chrono::milliseconds timeout, const RawStream::Callback& callback) {
@@ -27,15 +26,15 @@ void StreamSource::refresh() {
 void StreamSource::refuse_inside_callback() const {
   if (!polling_) return;
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot poll or refresh ", quote(map_.info().name), " from its own callback"),
+              formatted("cannot poll or refresh {} from its own callback", quote(map_.info().name)),
               "do that after poll() has returned");
 }
 
 void StreamSource::reject_size(size_t size, size_t most_padding) const {
   throw Error(ErrorKind::invalid_argument,
-              concat("map ", quote(map_.info().name), " gave a record of ", size, " bytes",
-                     most_padding > 0 ? " with its padding" : "", ", but the C++ type has ",
-                     record_size_.value_or(0)),
+              formatted("map {} gave a record of {} bytes{}, but the C++ type has {}",
+                        quote(map_.info().name), size, most_padding > 0 ? " with its padding" : "",
+                        record_size_.value_or(0)),
               "declare the struct in one header for both sides, or read records of several sizes "
               "through RawStream");
 }

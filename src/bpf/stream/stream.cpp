@@ -11,7 +11,6 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 Error wrong_kind_of_stream(const MapInfo& map, std::string_view wanted) {
@@ -19,8 +18,8 @@ Error wrong_kind_of_stream(const MapInfo& map, std::string_view wanted) {
                        : map.kind == MapKind::perf_event_array ? "PerfBuffer"
                                                                : "Object::map() or raw_map()";
   return {ErrorKind::invalid_argument,
-          concat("map ", quote(map.name), " is of type ", map.kernel_type, ", not ", wanted),
-          concat("read it through ", reader)};
+          formatted("map {} is of type {}, not {}", quote(map.name), map.kernel_type, wanted),
+          formatted("read it through {}", reader)};
 }
 
 std::shared_ptr<detail::StreamSource> open_stream_source(const Object& object, RawMap map,
@@ -33,7 +32,7 @@ std::shared_ptr<detail::StreamSource> open_stream_source(const Object& object, R
   if (info.kind != MapKind::ring_buffer) throw wrong_kind_of_stream(info, "a ring or perf buffer");
   if (options.ring_size) {
     throw Error(ErrorKind::invalid_argument,
-                concat("ring buffer ", quote(info.name), " got its size when it was loaded"),
+                formatted("ring buffer {} got its size when it was loaded", quote(info.name)),
                 "set it before then, with ObjectSpec::set_capacity()");
   }
   return detail::open_ring_buffer(object, std::move(map), record_size);

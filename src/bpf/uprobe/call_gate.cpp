@@ -14,8 +14,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 /// One program of the gate, and where it runs.
 struct GateRole {
   bpf_program* program;
@@ -88,9 +86,10 @@ class CallGate final : public Attachment::Impl {
   [[nodiscard]] std::vector<std::string> notes() const override {
     std::vector<std::string> notes = scope_->notes();
     if (read(globals().skipped_calls) != 0) {
-      notes.push_back(concat("Some calls were skipped: one return can end at most ",
-                             PERFHOOK_MOST_TAIL_CALLS,
-                             " probed functions that jump to each other."));
+      notes.push_back(
+          formatted("Some calls were skipped: one return can end at most {} probed functions that "
+                    "jump to each other.",
+                    PERFHOOK_MOST_TAIL_CALLS));
     }
     if (may_be_early_ && read(globals().early_returns) != 0) {
       notes.push_back(describe_early_calls(read(globals().early_returns)));
@@ -147,8 +146,8 @@ class CallGate final : public Attachment::Impl {
     if (attach_type != attach_type_of(*handler)) copy = copy_handler(object, *handler, attach_type);
     const int program = copy ? copy.get() : handler->fd;
     if (bpf_map_update_elem(bpf_map__fd(gate_.value()->maps.handlers), &slot, &program, 0) != 0) {
-      throw built_in_failure(errno,
-                             "cannot put handler " + quote(handler->info.name) + " behind a gate");
+      throw built_in_failure(
+          errno, formatted("cannot put handler {} behind a gate", quote(handler->info.name)));
     }
   }
 
@@ -184,8 +183,8 @@ class CallGate final : public Attachment::Impl {
 }  // namespace
 
 std::string describe_early_calls(uint64_t calls) {
-  return concat("Not measured: at least ", calls, calls == 1 ? " call" : " calls",
-                " already under way at the start.");
+  return formatted("Not measured: at least {}{} already under way at the start.", calls,
+                   calls == 1 ? " call" : " calls");
 }
 
 Attachment attach_call_gate(const Object& object, const CallHandlers& handlers,

@@ -9,7 +9,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 using symbols::detail::Body;
 using symbols::detail::Exits;
@@ -46,10 +45,10 @@ CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::strin
     : probed_(&probed), is_pattern_(wanted.is_pattern()), is_forced_(wanted.force) {
   const UserFile& file = probed.file();
   if (!is_forced_ && file.elf->is_go()) {
-    throw Error(
-        ErrorKind::not_supported,
-        "cannot follow calls of " + file.hook + " to their returns, since Go moves its stacks",
-        "add --force, which misses the calls whose stack moves, and may crash the program");
+    throw Error(ErrorKind::not_supported,
+                formatted("cannot follow calls of {} to their returns, since Go moves its stacks",
+                          file.hook),
+                "add --force, which misses the calls whose stack moves, and may crash the program");
   }
   std::vector<std::string> broken;
   for (const ChosenPlace& place : choose_places(probed, wanted, Moment::call)) {
@@ -63,10 +62,11 @@ CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::strin
     } else if (is_pattern_) {
       broken.push_back(place.name);
     } else {
-      throw Error(ErrorKind::invalid_argument,
-                  concat(file.hook, " would need the kernel's return probe, because ",
-                         function.unseen_exit, ", and that probe breaks ", quote(hazard)),
-                  "probe a function that calls it, or add --force");
+      throw Error(
+          ErrorKind::invalid_argument,
+          formatted("{} would need the kernel's return probe, because {}, and that probe breaks {}",
+                    file.hook, function.unseen_exit, quote(hazard)),
+          "probe a function that calls it, or add --force");
     }
   }
   if (functions_.empty()) {
@@ -75,9 +75,9 @@ CallPlan::CallPlan(ProbedCode& probed, const UserPlace& wanted, const std::strin
                 "probe a function that calls one, or add --force");
   }
   if (!broken.empty()) {
-    probed.notes.push_back(
-        "These would need the kernel's return probe, which breaks them, and are left out: " +
-        abridge(broken) + ".");
+    probed.notes.push_back(formatted(
+        "These would need the kernel's return probe, which breaks them, and are left out: {}.",
+        abridge(broken)));
   }
   if (file.sites->are_indexed() && obstacle.empty()) require_distinct_returns();
 }
@@ -87,7 +87,7 @@ void CallPlan::require_distinct_returns() const {
   const auto refuse = [&](const std::string& reason) {
     throw Error(
         ErrorKind::not_supported,
-        concat("cannot tell which function of ", probed_->file().hook, " returns: ", reason),
+        formatted("cannot tell which function of {} returns: {}", probed_->file().hook, reason),
         "attach to that function by itself, or index the entries instead");
   };
   std::map<uint64_t, const std::string*> owners;
@@ -95,11 +95,11 @@ void CallPlan::require_distinct_returns() const {
     const std::string& name = place.name;
     const auto is_another = [&](const Function& other) { return other.place.name != name; };
     if (!unseen_exit.empty() && std::any_of(functions_.begin(), functions_.end(), is_another)) {
-      refuse(concat(quote(name), " may end in another of them, because ", unseen_exit));
+      refuse(formatted("{} may end in another of them, because {}", quote(name), unseen_exit));
     }
     for (const uint64_t address : exits.returns) {
       const std::string& owner = *owners.try_emplace(address, &name).first->second;
-      if (owner != name) refuse(concat(quote(name), " shares a return with ", quote(owner)));
+      if (owner != name) refuse(formatted("{} shares a return with {}", quote(name), quote(owner)));
     }
   }
 }
@@ -126,9 +126,9 @@ CallPlan::Function CallPlan::examine(const ChosenPlace& place, const std::string
   if (exits.obstacle.empty() && std::any_of(exits.tail_calls.begin(), exits.tail_calls.end(),
                                             [](const auto& jump) { return jump.to == 0; })) {
     function.unseen_exit =
-        concat("it can end by jumping to ", exits.unseen_callees.empty()
-                                                ? "an address that is known only at run time"
-                                                : quote(*exits.unseen_callees.begin()));
+        formatted("it can end by jumping to {}", exits.unseen_callees.empty()
+                                                     ? "an address that is known only at run time"
+                                                     : quote(*exits.unseen_callees.begin()));
   }
   return function;
 }
@@ -230,19 +230,20 @@ CallSites CallPlan::sites_for(Planting& planting) const {
   if (reason == nullptr) return sites_of(kept, planting.named_sites());
 
   if (allows_stand_ins) {
-    planting.note(concat("Warning: the kernel's return probe stands in for ", abridge(unseen),
-                         unseen.size() == 1 ? ", because " : ", for the first because ", *reason,
-                         ". ", stand_in_danger,
-                         planting.spares_others() ? "" : " That holds outside the target too."));
+    planting.note(formatted(
+        "Warning: the kernel's return probe stands in for {}{}{}. {}{}", abridge(unseen),
+        unseen.size() == 1 ? ", because " : ", for the first because ", *reason, stand_in_danger,
+        planting.spares_others() ? "" : " That holds outside the target too."));
   } else if (is_pattern_ && !kept.empty()) {
     planting.note(
-        "These would need the kernel's return probe, which cannot be kept to the target, "
-        "and are left out: " +
-        abridge(unseen) + ".");
+        formatted("These would need the kernel's return probe, which cannot be kept to the target, "
+                  "and are left out: {}.",
+                  abridge(unseen)));
   } else {
     throw Error(ErrorKind::not_supported,
-                concat(probed_->file().hook, " would need the kernel's return probe, because ",
-                       *reason, ", and that cannot be kept from harming other processes"),
+                formatted("{} would need the kernel's return probe, because {}, and that cannot be "
+                          "kept from harming other processes",
+                          probed_->file().hook, *reason),
                 "run as root and aim at a process that is running, or add --force");
   }
   return sites_of(kept, planting.named_sites());

@@ -11,7 +11,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using symbols::ElfFile;
 
 constexpr size_t most_probed_files = 64;
@@ -86,16 +85,16 @@ Chosen* ChosenFiles::choose_current_file() {
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::limit_reached) throw;
     unreadable_ = state;
-    admit_gap(concat("A new ", quote(named_path_), " is not probed: ", error.what(), "."));
+    admit_gap(formatted("A new {} is not probed: {}.", quote(named_path_), error.what()));
     return nullptr;
   }
 }
 
 Chosen* ChosenFiles::add(ElfFile opened) {
   if (files_.size() == most_probed_files) {
-    admit_gap(concat("The target runs more than ", most_probed_files,
-                     " files of that name, and "
-                     "the rest are not probed."));
+    admit_gap(
+        formatted("The target runs more than {} files of that name, and the rest are not probed.",
+                  most_probed_files));
     return nullptr;
   }
   Chosen& file = files_.emplace_back(std::move(opened));
@@ -144,12 +143,12 @@ void ChosenFiles::leave_written_files() {
     if (!has_changed && guard == WriteGuard::State::off) return false;
     const std::string path = quote(file.elf->path());
     admit_gap(has_changed
-                  ? concat(path,
-                           " was overwritten while probes were in it. Hits are missing, and "
-                           "a program that started from it just then may have been damaged.")
-                  : concat("The probes left ", path,
-                           " while it was being written, so hits from "
-                           "that time are missing."));
+                  ? formatted("{} was overwritten while probes were in it. Hits are missing, and a "
+                              "program that started from it just then may have been damaged.",
+                              path)
+                  : formatted("The probes left {} while it was being written, so hits from that "
+                              "time are missing.",
+                              path));
     return true;
   });
 }

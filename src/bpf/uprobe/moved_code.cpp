@@ -11,7 +11,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::TaskNotice;
 using symbols::detail::ElfImage;
 
@@ -68,9 +67,10 @@ bool makes_memory_executable(const ElfImage& image) {
 std::optional<std::string> warn_of_moving_code(const symbols::ElfFile& file) {
   const ElfImage& image = symbols::detail::image_of(file);
   if (!is_program(image) || !makes_memory_executable(image)) return std::nullopt;
-  return concat("Warning: ", quote(file.path()),
-                " makes memory executable. If it copies its own code there, as some programs do to "
-                "get huge pages, a probe in that code ends it with SIGTRAP.");
+  return formatted(
+      "Warning: {} makes memory executable. If it copies its own code there, as some programs do "
+      "to get huge pages, a probe in that code ends it with SIGTRAP.",
+      quote(file.path()));
 }
 
 std::optional<std::string> describe_moved_code(const symbols::ElfFile& file,
@@ -85,7 +85,7 @@ std::optional<std::string> describe_moved_code(const symbols::ElfFile& file,
   if (mapped == 0) {
     struct stat program {};
     const bool is_its_program =
-        ::stat(concat("/proc/", maps.thread, "/exe").c_str(), &program) == 0 &&
+        ::stat(formatted("/proc/{}/exe", maps.thread).c_str(), &program) == 0 &&
         state.has_inode(program.st_ino) &&
         program.st_size == symbols::detail::image_of(file).file().status.st_size;
     const auto has_its_inode = [&](const auto& mapping) { return state.has_inode(mapping.inode); };
@@ -107,8 +107,8 @@ std::optional<std::string> describe_moved_code(const symbols::ElfFile& file,
       std::none_of(maps.executable.begin(), maps.executable.end(), is_anonymous)) {
     return std::nullopt;
   }
-  return concat("A process has moved code of ", quote(file.path()),
-                " to anonymous memory, where no probe is hit.");
+  return formatted("A process has moved code of {} to anonymous memory, where no probe is hit.",
+                   quote(file.path()));
 }
 
 void CodeMoves::watch(const TaskNotice& mapping) {
@@ -127,9 +127,10 @@ std::optional<std::string> CodeMoves::see(const TaskNotice& notice) {
         code.address >= notice.address + notice.size) {
       return std::nullopt;
     }
-    return concat("A process moved code of ", quote(code.name),
-                  " to anonymous memory. No probe is hit there, and one that was copied along ends "
-                  "the process with SIGTRAP.");
+    return formatted(
+        "A process moved code of {} to anonymous memory. No probe is hit there, and one that was "
+        "copied along ends the process with SIGTRAP.",
+        quote(code.name));
   }
   if (notice.kind != TaskNotice::Kind::fork && notice.pid == notice.tid) probed_.erase(known);
   return std::nullopt;

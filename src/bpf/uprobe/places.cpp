@@ -18,7 +18,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::hex;
 using perfhook::detail::quote;
 using symbols::detail::Body;
@@ -55,7 +54,7 @@ void keep_places(ProbedCode& probed, Places& places, const char* sentence, const
     names.push_back(place.name);
     return true;
   });
-  if (!names.empty()) probed.notes.push_back(concat(sentence, ": ", abridge(names), "."));
+  if (!names.empty()) probed.notes.push_back(formatted("{}: {}.", sentence, abridge(names)));
 }
 
 Places match_pattern(ProbedCode& probed, const std::string& pattern, Moment moment) {
@@ -70,8 +69,9 @@ Places match_pattern(ProbedCode& probed, const std::string& pattern, Moment mome
     }
   }
   if (!indirect.empty()) {
-    probed.notes.push_back("These IFUNCs only choose a routine at load time, and are left out: " +
-                           abridge(indirect) + ".");
+    probed.notes.push_back(
+        formatted("These IFUNCs only choose a routine at load time, and are left out: {}.",
+                  abridge(indirect)));
   }
   const bool has_matches = !places.empty();
   keep_places(probed, places,
@@ -100,18 +100,18 @@ Places resolve_name(ProbedCode& probed, const std::string& name, uint64_t offset
   }
   if (offset != 0 && places.size() > 1) {
     throw Error(ErrorKind::invalid_argument,
-                concat(hook, " is ", places.size(), " functions, and an offset fits only one"),
+                formatted("{} is {} functions, and an offset fits only one", hook, places.size()),
                 "name one, such as " + quote(names.front()));
   }
   if (offset != 0 && offset >= functions.front().size()) {
     throw Error(ErrorKind::invalid_argument,
-                concat("offset ", offset, " is outside ", hook, ", which has ",
-                       functions.front().size(), " bytes"),
+                formatted("offset {} is outside {}, which has {} bytes", offset, hook,
+                          functions.front().size()),
                 "give the offset of one of its instructions, or an address");
   }
   if (places.size() > 1) {
-    probed.notes.push_back(concat(quote(name), " stands for ", names.size(),
-                                  " functions, and each is probed: ", abridge(names), "."));
+    probed.notes.push_back(formatted("{} stands for {} functions, and each is probed: {}.",
+                                     quote(name), names.size(), abridge(names)));
   }
   places.front().address += offset;
   return places;
@@ -150,9 +150,9 @@ void check_instruction_starts(ProbedCode& probed, const UserPlace& wanted, uint6
   if (one != nullptr || is_arm64 || wanted.force) return;
   if (body != nullptr && body->range.start == address) return;
   throw Error(ErrorKind::not_supported,
-              concat("cannot tell whether an instruction starts at ", probed.file().hook, ": ",
-                     code.can_decode() ? "no function that can be decoded holds it"
-                                       : "the decoder for x86, Zydis, is not available"),
+              formatted("cannot tell whether an instruction starts at {}: {}", probed.file().hook,
+                        code.can_decode() ? "no function that can be decoded holds it"
+                                          : "the decoder for x86, Zydis, is not available"),
               "a probe inside one corrupts the program; if 'objdump -d' shows that one starts "
               "there, add --force");
 }
@@ -200,19 +200,20 @@ void note_what_else_is_hit(ProbedCode& probed, const Places& places, Moment mome
     }
   }
   if (!sharing.empty()) {
-    probed.notes.push_back("The same code also has these names, whose calls are included: " +
-                           abridge(std::vector(sharing.begin(), sharing.end())) + ".");
+    probed.notes.push_back(
+        formatted("The same code also has these names, whose calls are included: {}.",
+                  abridge(std::vector(sharing.begin(), sharing.end()))));
   }
   if (!looping.empty() && probed.file().elf->is_go()) {
     probed.notes.push_back(
-        concat("Go starts a function again after it has grown the stack or "
-               "switched goroutines there, so some calls of ",
-               abridge(looping), " may be hit twice."));
+        formatted("Go starts a function again after it has grown the stack or switched goroutines "
+                  "there, so some calls of {} may be hit twice.",
+                  abridge(looping)));
   } else if (!looping.empty()) {
-    probed.notes.push_back(concat("A loop jumps back to the first instruction of ",
-                                  abridge(looping),
-                                  ", so each of its rounds is a hit too. The function's "
-                                  "uretprobe has one hit for each call."));
+    probed.notes.push_back(
+        formatted("A loop jumps back to the first instruction of {}, so each of its rounds is a "
+                  "hit too. The function's uretprobe has one hit for each call.",
+                  abridge(looping)));
   }
 }
 
@@ -231,7 +232,7 @@ UserPlace UserPlace::of(const Hook& hook) {
 
 std::string UserPlace::to_string() const {
   if (const auto* name = std::get_if<std::string>(&place)) {
-    return offset != 0 ? concat(*name, '+', offset) : *name;
+    return offset != 0 ? formatted("{}+{}", *name, offset) : *name;
   }
   const auto* address = std::get_if<symbols::Address>(&place);
   return address != nullptr
@@ -275,8 +276,10 @@ bool ProbedCode::ask_kernel(uint64_t address) {
   }
   sys::throw_if_shortage("cannot probe", file_->elf->path());
   if (errno != EACCES && errno != EPERM) return false;
-  notes.push_back(concat("Some kernels leave out a probe on the instruction at ", hex(address),
-                         " in ", quote(file_->elf->path()), ", and only root can ask this one."));
+  notes.push_back(
+      formatted("Some kernels leave out a probe on the instruction at {} in {}, and only root can "
+                "ask this one.",
+                hex(address), quote(file_->elf->path())));
   return true;
 }
 
@@ -291,8 +294,8 @@ std::vector<ChosenPlace> choose_places(ProbedCode& probed, const UserPlace& want
       const Places matches = is_pattern ? match_pattern(probed, *name, moment) : Places{};
       if (matches.size() > 1) {
         throw Error(ErrorKind::invalid_argument,
-                    concat(probed.file().hook, " is ", matches.size(),
-                           " functions, and an offset fits only one"),
+                    formatted("{} is {} functions, and an offset fits only one", probed.file().hook,
+                              matches.size()),
                     "name one, such as " + quote(matches.front().name));
       }
       places = resolve_name(probed, is_pattern ? matches.front().name : *name, wanted.offset);

@@ -15,7 +15,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using Way = Planting::Way;
 
 // A probe with an event of its own takes a descriptor, and tens of milliseconds to remove.
@@ -26,7 +25,7 @@ Error uprobe_refusal(int errnum, const std::string& hook) {
   if (errnum != kernel_enotsupp && errnum != EINVAL && errnum != ENOEXEC && errnum != EIO) {
     return probe_failure(errnum, hook, true);
   }
-  return {ErrorKind::not_supported, concat("cannot attach to ", hook, ": the kernel refuses it"),
+  return {ErrorKind::not_supported, formatted("cannot attach to {}: the kernel refuses it", hook),
           "it cannot probe every file system: try a copy of the file on another",
           errnum == kernel_enotsupp ? EOPNOTSUPP : errnum};
 }
@@ -56,8 +55,8 @@ struct WayChoice {
     // A definition has one cookie for all its places, so each index takes a definition.
     if (file.sites->are_indexed() && needs.functions > few_single_uprobes) {
       can_group = false;
-      obstacle = concat("probes that are kept to the target can tell only ", few_single_uprobes,
-                        " sites apart");
+      obstacle = formatted("probes that are kept to the target can tell only {} sites apart",
+                           few_single_uprobes);
     }
     const auto is_small = [&](size_t most) { return needs.sites <= most || can_group; };
     const TargetProcesses& processes = *file.processes;
@@ -127,10 +126,9 @@ std::unique_ptr<Planting> Planting::make(const UserFile& file, const Needs& need
       continue;
     }
     if (*way != Way::in_target && !choice.obstacle.empty()) {
-      planting->note(
-          concat("Processes outside the target are slowed too while they run the probed "
-                 "code, because ",
-                 choice.obstacle, "."));
+      planting->note(formatted(
+          "Processes outside the target are slowed too while they run the probed code, because {}.",
+          choice.obstacle));
     }
     return planting;
   }
@@ -204,9 +202,9 @@ Links Planting::link_each(int program, std::span<const UserSite> sites, Probe pr
                           int tid) const {
   if (sites.size() > most_single_uprobes) {
     throw Error(ErrorKind::limit_reached,
-                concat(file_.hook, " is ", sites.size(),
-                       " places, and this kernel must probe each by itself"),
-                concat("narrow it to ", most_single_uprobes, ", or use Linux 6.6 or newer"));
+                formatted("{} is {} places, and this kernel must probe each by itself", file_.hook,
+                          sites.size()),
+                formatted("narrow it to {}, or use Linux 6.6 or newer", most_single_uprobes));
   }
   const uint32_t type = uprobe_event_type();
   Links links;

@@ -12,7 +12,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using symbols::detail::ElfImage;
 using symbols::detail::Segment;
 
@@ -39,9 +38,10 @@ uint64_t first_code_of(const ElfImage& image) {
 }
 
 std::string unraised_note(const std::string& hook) {
-  return concat("The semaphore of ", hook,
-                " cannot be raised in a process that starts during the "
-                "run, so its hits are missing. Attach to the process once it is running.");
+  return formatted(
+      "The semaphore of {} cannot be raised in a process that starts during the run, so its hits "
+      "are missing. Attach to the process once it is running.",
+      hook);
 }
 
 class SemaphoreRaiser final : public Attachment::Impl {

@@ -27,8 +27,8 @@ void enter_usdt_layouts(ProbeAttachment& probes, const UserFile& file,
   }
   probes.keep(std::move(slots));
   if (!unreadable.empty()) {
-    probes.note("bpf_usdt_arg() will fail for these arguments of " + file.hook + ": " +
-                abridge(unreadable) + ".");
+    probes.note(formatted("bpf_usdt_arg() will fail for these arguments of {}: {}.", file.hook,
+                          abridge(unreadable)));
   }
 }
 

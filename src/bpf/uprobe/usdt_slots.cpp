@@ -47,10 +47,10 @@ uint32_t UsdtSlots::slot_for(const UsdtLayout& layout) {
     claimed_.emplace_back(slot, layout);
     return slot;
   }
-  throw Error(ErrorKind::limit_reached,
-              perfhook::detail::concat("the object has room for only ", table_.info().capacity,
-                                       " USDT argument layouts"),
-              "define a larger BPF_USDT_MAX_SPEC_CNT before including usdt.bpf.h");
+  throw Error(
+      ErrorKind::limit_reached,
+      formatted("the object has room for only {} USDT argument layouts", table_.info().capacity),
+      "define a larger BPF_USDT_MAX_SPEC_CNT before including usdt.bpf.h");
 }
 
 }  // namespace perfhook::bpf::detail

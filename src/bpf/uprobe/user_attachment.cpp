@@ -17,7 +17,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::TaskNotice;
 using perfhook::detail::TaskNotices;
 using symbols::ElfFile;
@@ -42,9 +41,9 @@ class FileFollower {
     const Target& tasks = processes_.tasks();
     if (tasks.id() != 0 && !tasks.starts_at_exec() && !processes_.are_visible()) {
       chosen_.note(
-          concat("Since /proc belongs to another pid namespace, the target's own files were not "
-                 "searched, and ",
-                 quote(chosen_.named_path()), " may not be the one that it runs."));
+          formatted("Since /proc belongs to another pid namespace, the target's own files were not "
+                    "searched, and {} may not be the one that it runs.",
+                    quote(chosen_.named_path())));
     }
     if (tasks.kind() != Target::Kind::system) open_notices();
     if (!tasks.starts_at_exec()) choose_mapped_files();
@@ -110,23 +109,23 @@ class FileFollower {
   void admit_late_probe(const Chosen& file) {
     const std::string path = quote(file.elf->path());
     if (file.came_too_late) {
-      chosen_.admit_gap(concat("The target ended before the new ", path,
-                               " could be probed, so hits in it are missing."));
+      chosen_.admit_gap(formatted(
+          "The target ended before the new {} could be probed, so hits in it are missing.", path));
     }
     if (!file.probes) return;
     chosen_.admit_gap(
         chosen_.choice().is_short() && file.elf->path() != chosen_.named_path()
-            ? concat("The target loaded ", path,
-                     ", which was probed only a moment later, so "
-                     "hits may be missing. To see them all, name that path in the hook.")
-            : concat(path,
-                     " changed during the run, and its new code was probed only a "
-                     "moment later, so hits may be missing."));
+            ? formatted("The target loaded {}, which was probed only a moment later, so hits may "
+                        "be missing. To see them all, name that path in the hook.",
+                        path)
+            : formatted("{} changed during the run, and its new code was probed only a moment "
+                        "later, so hits may be missing.",
+                        path));
   }
 
   [[nodiscard]] std::string namesake_note() const {
-    return concat("The target has not run ", quote(chosen_.named_path()), ", but it has run ",
-                  quote(namesake_), ", which is not probed.");
+    return formatted("The target has not run {}, but it has run {}, which is not probed.",
+                     quote(chosen_.named_path()), quote(namesake_));
   }
 
   void open_notices() {
@@ -157,7 +156,7 @@ class FileFollower {
         if (chosen_.choose_mapped(pid, mapping, is_new) == nullptr &&
             symbols::detail::read_maps(pid)) {
           chosen_.admit_gap(
-              concat("A process runs another ", quote(mapping.path), ", which cannot be opened."));
+              formatted("A process runs another {}, which cannot be opened.", quote(mapping.path)));
         }
       }
     }
@@ -178,7 +177,7 @@ class FileFollower {
                   "name the function instead");
     }
     file.probes =
-        plant_(*object_, {file.elf, concat(quote(request_.place), " in ", quote(elf.path())),
+        plant_(*object_, {file.elf, formatted("{} in {}", quote(request_.place), quote(elf.path())),
                           &processes_, is_late, sites_});
     *sites_ = std::move(file.probes->named_sites());
     symbols::detail::release_root(elf);
@@ -188,7 +187,7 @@ class FileFollower {
   }
 
   void admit_unprobed(const Chosen& file, const Error& error) {
-    chosen_.admit_gap(concat(quote(file.elf->path()), " is not probed: ", error.what(), "."));
+    chosen_.admit_gap(formatted("{} is not probed: {}.", quote(file.elf->path()), error.what()));
   }
 
   void probe_at_attach() {
@@ -217,7 +216,7 @@ class FileFollower {
       file.probed_at = instant_now();
       if (!chosen_.choice().is_short() || file.elf->path() == chosen_.named_path()) {
         chosen_.note(
-            concat("The probes have followed ", quote(file.elf->path()), " to its new code."));
+            formatted("The probes have followed {} to its new code.", quote(file.elf->path())));
       }
     } catch (const Error& error) {
       if (error.errnum() == ESRCH) {
@@ -243,8 +242,9 @@ class FileFollower {
     has_lost_notices_ = notices_->take_gap() || notices_->may_have_gap();
     if (has_lost_notices_ && chosen_.choice().is_short()) {
       chosen_.note(
-          "The target started programs faster than they could be checked for other files called " +
-          quote(request_.file) + ".");
+          formatted("The target started programs faster than they could be checked for other files "
+                    "called {}.",
+                    quote(request_.file)));
     }
   }
 
@@ -263,9 +263,9 @@ class FileFollower {
     }
     has_run_chosen_file_ = true;
     if (file == nullptr) {
-      return chosen_.admit_gap(
-          concat("The target ran a ", quote(notice.name),
-                 " that was gone before it could be probed, so hits may be missing."));
+      return chosen_.admit_gap(formatted(
+          "The target ran a {} that was gone before it could be probed, so hits may be missing.",
+          quote(notice.name)));
     }
     if (is_new) probe_late(*file);
     if (notice.time < file->probed_at) admit_late_probe(*file);
@@ -284,9 +284,9 @@ class FileFollower {
     notices_->widen();
     if (!has_lost_traps) return;
     chosen_.admit_gap(
-        concat("The kernel took the probes out of ", quote(notice.name),
-               " as it changed its privileges, so hits of it and of its children may be "
-               "missing. Aim at a cgroup to see them."));
+        formatted("The kernel took the probes out of {} as it changed its privileges, so hits of "
+                  "it and of its children may be missing. Aim at a cgroup to see them.",
+                  quote(notice.name)));
   }
 
   const Object* object_;

@@ -11,7 +11,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::join;
 using perfhook::detail::quote;
 
@@ -50,9 +49,9 @@ std::string what_fits(const Layout& layout, size_t width) {
     case Layout::Form::real:
       return "give a number that it can hold, such as 1.5";
     case Layout::Form::text:
-      return concat("give text of up to ", std::max<size_t>(layout.size, 1) - 1, " bytes");
+      return formatted("give text of up to {} bytes", std::max<size_t>(layout.size, 1) - 1);
     case Layout::Form::array:
-      return concat("give a list of up to ", layout.count, " items");
+      return formatted("give a list of up to {} items", layout.count);
     case Layout::Form::record:
       return "give a record; its fields are " + join(names_of(layout.members));
     case Layout::Form::integer:
@@ -60,15 +59,15 @@ std::string what_fits(const Layout& layout, size_t width) {
       break;
   }
   const auto [lowest, highest] = integer_range(layout, width);
-  return concat("give a whole number from ", static_cast<int64_t>(lowest), " to ",
-                static_cast<uint64_t>(highest));
+  return formatted("give a whole number from {} to {}", static_cast<int64_t>(lowest),
+                   static_cast<uint64_t>(highest));
 }
 
 Error misfit(const std::string& attempt, const Value& value, const Layout& layout, size_t width) {
   constexpr size_t longest = 240;
   return {ErrorKind::invalid_argument,
-          concat(attempt, ": ", value.to_string().substr(0, longest), " does not fit the type ",
-                 quote(layout.name)),
+          formatted("{}: {} does not fit the type {}", attempt,
+                    value.to_string().substr(0, longest), quote(layout.name)),
           what_fits(layout, width)};
 }
 
@@ -125,10 +124,10 @@ void encode_fields(const Layout& layout, const Value::Record& fields, std::byte*
     const Layout::Member* member = layout.member(name);
     if (member == nullptr) {
       throw Error(ErrorKind::invalid_argument,
-                  concat(attempt, ": ", quote(layout.name), " has no field ", quote(name)),
+                  formatted("{}: {} has no field {}", attempt, quote(layout.name), quote(name)),
                   suggest(name, names_of(layout.members), what_fits(layout, 0)));
     }
-    const std::string within = concat(attempt, ", field ", quote(name));
+    const std::string within = formatted("{}, field {}", attempt, quote(name));
     if (member->bit_size == 0) {
       encode_into(*member->layout, value, bytes + member->bit_offset / 8, within);
     } else {
@@ -182,7 +181,7 @@ Value parse_value(const Layout& layout, std::string_view text, const std::string
   if (layout.form == Layout::Form::text) return text;
   if (layout.form == Layout::Form::record) {
     throw Error(ErrorKind::invalid_argument,
-                concat(attempt, ": the type ", quote(layout.name), " cannot be written as text"),
+                formatted("{}: the type {} cannot be written as text", attempt, quote(layout.name)),
                 "make each field a variable of its own");
   }
   if (layout.form == Layout::Form::array) {

@@ -11,8 +11,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 constexpr size_t deepest_nesting = 32;
 constexpr size_t longest_type_chain = 256;
 // Each typedef of a struct copies its members, and one long name can serve for all of them.
@@ -66,21 +64,21 @@ class LayoutReader {
       subject = "the type " + quote(name);
       break;
     }
-    return {ErrorKind::invalid_argument, concat("cannot decode ", subject, ": ", problem),
+    return {ErrorKind::invalid_argument, formatted("cannot decode {}: {}", subject, problem),
             std::move(hint)};
   }
 
   [[nodiscard]] Error too_deep() const {
     return refusal("it nests too deeply",
-                   concat("the limit is ", deepest_nesting,
-                          " levels of structs, unions and arrays; flatten it"));
+                   formatted("the limit is {} levels of structs, unions and arrays; flatten it",
+                             deepest_nesting));
   }
 
   void spend(size_t bytes) {
     spent_ += bytes;
     if (spent_ <= largest_description) return;
     throw refusal("it has too many parts",
-                  concat("their names and places may take ", largest_description >> 20, " MiB"));
+                  formatted("their names and places may take {} MiB", largest_description >> 20));
   }
 
   std::string name_at(uint32_t offset) {
@@ -166,7 +164,7 @@ class LayoutReader {
                          name_at(base->name_off) == "char";
     const size_t count = shape.nelems;
     return Layout{.form = is_text ? Layout::Form::text : Layout::Form::array,
-                  .name = concat(element->name, '[', count, ']'),
+                  .name = formatted("{}[{}]", element->name, count),
                   .size = element->size * count,
                   .is_volatile = element->is_volatile,
                   .element = element,
@@ -253,18 +251,18 @@ LayoutPtr read_layout(const btf* types, uint32_t id, std::optional<size_t> size)
 
 LayoutPtr opaque_layout(size_t size) {
   return std::make_shared<const Layout>(
-      Layout{.name = concat(size, " bytes"), .size = size, .decoded_values = 1 + size / 1024});
+      Layout{.name = formatted("{} bytes", size), .size = size, .decoded_values = 1 + size / 1024});
 }
 
 LayoutPtr unsigned_layout(size_t size) {
   return std::make_shared<const Layout>(
-      Layout{.form = Layout::Form::integer, .name = concat("__u", size * 8), .size = size});
+      Layout{.form = Layout::Form::integer, .name = formatted("__u{}", size * 8), .size = size});
 }
 
 LayoutPtr address_list_layout(size_t size) {
   const Layout address{.form = Layout::Form::pointer, .name = "pointer", .size = 8};
   return std::make_shared<const Layout>(Layout{.form = Layout::Form::array,
-                                               .name = concat("pointer[", size / 8, ']'),
+                                               .name = formatted("pointer[{}]", size / 8),
                                                .size = size,
                                                .element = std::make_shared<const Layout>(address),
                                                .count = size / 8});

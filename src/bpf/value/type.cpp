@@ -43,11 +43,10 @@ void keep_only_fields(const Layout& layout, std::span<std::byte> bytes, StringTa
 
 void require_whole(const Layout& layout, size_t size) {
   if (size >= layout.size) return;
-  throw Error(
-      ErrorKind::invalid_argument,
-      perfhook::detail::concat("cannot read ", size, " bytes as ",
-                               perfhook::detail::quote(layout.name), ", which has ", layout.size),
-      "name the type that the handler wrote");
+  throw Error(ErrorKind::invalid_argument,
+              formatted("cannot read {} bytes as {}, which has {}", size,
+                        perfhook::detail::quote(layout.name), layout.size),
+              "name the type that the handler wrote");
 }
 
 }  // namespace

@@ -11,13 +11,12 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 Error wrong_value_kind(const Value& value, std::string_view wanted) {
   constexpr size_t longest = 80;
   return {ErrorKind::invalid_argument,
-          concat("the value ", value.to_string().substr(0, longest), " is not ", wanted),
+          formatted("the value {} is not {}", value.to_string().substr(0, longest), wanted),
           "look at its kind() first"};
 }
 
@@ -113,12 +112,12 @@ std::string Value::to_string() const {
       return quote(as_text());
     case Kind::list:
       for (const Value& item : items()) parts.push_back(item.to_string());
-      return concat('[', perfhook::detail::join(parts), ']');
+      return formatted("[{}]", perfhook::detail::join(parts));
     case Kind::record:
       break;
   }
   for (const Field& field : fields()) parts.push_back(field.name + ": " + field.value.to_string());
-  return concat('{', perfhook::detail::join(parts), '}');
+  return formatted("{{{}}}", perfhook::detail::join(parts));
 }
 
 std::weak_ordering Value::operator<=>(const Value& other) const {

@@ -18,8 +18,6 @@
 namespace perfhook::bpf {
 namespace {
 
-using perfhook::detail::concat;
-
 bool needs_ids_of_the_dead(const detail::TaskKeys& keys) {
   return keys.translates_ids() && (keys.has(TaskField::pid) || keys.has(TaskField::tid));
 }
@@ -47,9 +45,9 @@ std::vector<std::string> notes_on_cgroup_switches(const std::vector<std::vector<
   for (const std::vector<Event>& group : groups) {
     for (const Event& event : group) {
       if (event.generic_name() != "cgroup-switches") continue;
-      return {
-          concat(perfhook::detail::quote(event.name()),
-                 " is credited to the task that arrives on the CPU, not to the one that leaves")};
+      return {formatted(
+          "{} is credited to the task that arrives on the CPU, not to the one that leaves",
+          perfhook::detail::quote(event.name()))};
     }
   }
   return {};

@@ -27,7 +27,6 @@ namespace perfhook::bpf {
 namespace {
 
 using detail::HitKeys;
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 constexpr const char* raw_counter = "count_raw";

@@ -10,7 +10,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 bool may_take_turns(const std::vector<Event>& group) {
@@ -46,8 +45,8 @@ uint32_t SliceCounters::needed_for(const std::vector<std::vector<Event>>& groups
   }
   if (counters > PERFHOOK_MOST_COUNTERS) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot credit tasks with ", counters - 1, " counters; the most is ",
-                       PERFHOOK_MOST_COUNTERS - 1),
+                formatted("cannot credit tasks with {} counters; the most is {}", counters - 1,
+                          PERFHOOK_MOST_COUNTERS - 1),
                 "name fewer events; each group with a hardware event takes one counter more");
   }
   return static_cast<uint32_t>(counters);

@@ -12,8 +12,6 @@
 
 namespace perfhook::bpf::detail {
 
-using perfhook::detail::concat;
-
 void Slices::prepare(ObjectSpec& spec, uint32_t counters) {
   const CpuSet cpus = CpuSet::possible();
   const uint64_t places = (*std::prev(cpus.end()) + 1ULL) * PERFHOOK_MOST_COUNTERS;
@@ -61,7 +59,7 @@ void Slices::end_slice_on(int cpu) const {
   } while (must_retry.value_or(0) != 0);
   // Nothing runs on a CPU that has gone offline.
   if (const int error = errno; !must_retry && error != ENXIO) {
-    throw sys::failure(error, concat("cannot credit the task that runs on CPU ", cpu));
+    throw sys::failure(error, formatted("cannot credit the task that runs on CPU {}", cpu));
   }
 }
 

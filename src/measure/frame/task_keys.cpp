@@ -42,9 +42,10 @@ TaskKeys::TaskKeys(std::vector<TaskField> fields)
       lacks_proc_(::access("/proc/self", F_OK) != 0) {
   for (const TaskField field : fields_) {
     if (std::count(fields_.begin(), fields_.end(), field) == 1) continue;
-    throw Error(ErrorKind::invalid_argument,
-                "the key " + perfhook::detail::quote(name_of_task_field(field)) + " is named twice",
-                "name each key once");
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("the key {} is named twice", perfhook::detail::quote(name_of_task_field(field))),
+        "name each key once");
   }
   if (has(TaskField::cgroup)) cgroups_.emplace();
 }

@@ -16,8 +16,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // What the hook cannot see is told by the entry's attachment, which knows the target.
 Attachment attach_syscall_exit(const Object& object, const Hook& hook, const Target& target) {
   const TracepointFormat exit = syscall_format(hook.name(), /*on_return=*/true);
@@ -33,8 +31,8 @@ uint32_t CallTimer::counters_needed(const LatencyOptions& options) {
   const uint32_t counters = options.with.empty() ? 0 : SliceCounters::needed_for(options.with);
   if (counters <= PERFHOOK_MOST_CALL_COUNTERS) return counters;
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot read ", counters - 1, " counters in each call; the most is ",
-                     PERFHOOK_MOST_CALL_COUNTERS - 1),
+              formatted("cannot read {} counters in each call; the most is {}", counters - 1,
+                        PERFHOOK_MOST_CALL_COUNTERS - 1),
               "name fewer events; each group with a hardware event takes one counter more");
 }
 
@@ -180,7 +178,7 @@ std::vector<std::string> CallTimer::notes() const {
   if (early_calls_.get() != 0) notes.push_back(describe_early_calls(early_calls_.get()));
   if (too_deep_calls_.get() != 0) {
     notes.push_back(
-        concat("Calls nested more than ", PERFHOOK_DEEPEST_CALL, " deep were skipped."));
+        formatted("Calls nested more than {} deep were skipped.", PERFHOOK_DEEPEST_CALL));
   }
   if (uncounted_calls_.get() != 0) {
     notes.emplace_back(

@@ -10,7 +10,6 @@ namespace perfhook::bpf {
 namespace {
 
 using detail::HitKeys;
-using perfhook::detail::concat;
 
 // Measuring the cost later would add its own system calls to such a target's.
 bool is_callers_own(const Target& target) {
@@ -18,7 +17,9 @@ bool is_callers_own(const Target& target) {
          (target.kind() == Target::Kind::process && target.id() == ::getpid());
 }
 
-std::string so_many_calls(uint64_t calls) { return concat(calls, calls == 1 ? " call" : " calls"); }
+std::string so_many_calls(uint64_t calls) {
+  return formatted("{}{}", calls, calls == 1 ? " call" : " calls");
+}
 
 }  // namespace
 
@@ -83,12 +84,13 @@ std::vector<std::string> Latency::Impl::notes() const {
   add(cost.cost_note());
   if (is_spent()) add(cost.share_note());
   if (unreturned_at_stop != 0) {
-    add(concat("Not measured: ", so_many_calls(unreturned_at_stop), " whose return never came",
-               kind == Hook::Kind::kprobe ? ", or was missed for lack of room in the kernel."
-                                          : ", as after an exception, longjmp, exit or exec."));
+    add(formatted("Not measured: {} whose return never came{}", so_many_calls(unreturned_at_stop),
+                  kind == Hook::Kind::kprobe ? ", or was missed for lack of room in the kernel."
+                                             : ", as after an exception, longjmp, exit or exec."));
   }
   if (under_way_at_stop != 0) {
-    add("Not measured: " + so_many_calls(under_way_at_stop) + " still under way at the end.");
+    add(formatted("Not measured: {} still under way at the end.",
+                  so_many_calls(under_way_at_stop)));
   }
   return notes;
 }

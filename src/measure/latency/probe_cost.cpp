@@ -36,8 +36,6 @@ PERFHOOK_EMPTY_FUNCTION(perfhook_empty_stepped_jump, PERFHOOK_STEPPED PERFHOOK_J
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // The caller may be counting its own system calls, but hardly this one.
 void call_getegid() { ::syscall(SYS_getegid); }
 
@@ -74,7 +72,7 @@ Hook hook_on_empty_function(CallShape shape) {
   std::array<char, PATH_MAX> path{};
   std::string name = search.file.empty() ? "/proc/self/exe" : search.file;
   if (::realpath(name.c_str(), path.data()) != nullptr) name = path.data();
-  return Hook::parse(concat("uprobe:", name, ":+", search.offset)).forced();
+  return Hook::parse(formatted("uprobe:{}:+{}", name, search.offset)).forced();
 }
 
 template <class Call>
@@ -102,8 +100,8 @@ double most_that_probes_cost() {
 
 std::string with_one_decimal(double number) {
   const auto tenths = static_cast<uint64_t>(std::llround(number * 10));
-  return tenths >= 1000 || tenths % 10 == 0 ? concat((tenths + 5) / 10)
-                                            : concat(tenths / 10, '.', tenths % 10);
+  return tenths >= 1000 || tenths % 10 == 0 ? formatted("{}", (tenths + 5) / 10)
+                                            : formatted("{}.{}", tenths / 10, tenths % 10);
 }
 
 }  // namespace
@@ -161,19 +159,19 @@ void ProbeCost::add(const Calls& calls) {
 std::string ProbeCost::cost_note() const {
   if (!matters_) return {};
   if (!obstacle_.empty()) {
-    return "The totals include the probes' own cost, which could not be measured: " + obstacle_ +
-           ".";
+    return formatted("The totals include the probes' own cost, which could not be measured: {}.",
+                     obstacle_);
   }
   std::vector<std::string> costs;
   costs.reserve(quantities_.size());
   for (const Quantity& quantity : quantities_) {
-    costs.push_back(
-        concat(quantity.cost_per_call ? with_one_decimal(*quantity.cost_per_call) : "unknown", ' ',
-               quantity.name));
+    costs.push_back(formatted(
+        "{} {}", quantity.cost_per_call ? with_one_decimal(*quantity.cost_per_call) : "unknown",
+        quantity.name));
   }
-  return concat("Each call includes the probes' own cost, measured on ",
-                hook_.kind() == Hook::Kind::uprobe ? "an empty function" : "getegid", " as ",
-                perfhook::detail::join(costs), ".");
+  return formatted("Each call includes the probes' own cost, measured on {} as {}.",
+                   hook_.kind() == Hook::Kind::uprobe ? "an empty function" : "getegid",
+                   perfhook::detail::join(costs));
 }
 
 std::string ProbeCost::share_note() const {
@@ -181,11 +179,11 @@ std::string ProbeCost::share_note() const {
   for (const Quantity& quantity : quantities_) {
     if (!quantity.cost_per_call || quantity.total == 0) continue;
     const double share = *quantity.cost_per_call * static_cast<double>(calls_) / quantity.total;
-    shares.push_back(concat(with_one_decimal(std::min(share, 1.0) * 100), "% of ",
-                            &quantity == quantities_.data() ? "the time" : quantity.name));
+    shares.push_back(formatted("{}% of {}", with_one_decimal(std::min(share, 1.0) * 100),
+                               &quantity == quantities_.data() ? "the time" : quantity.name));
   }
   if (shares.empty() || !matters_) return {};
-  return "The probes' own cost is about " + perfhook::detail::join(shares) + ".";
+  return formatted("The probes' own cost is about {}.", perfhook::detail::join(shares));
 }
 
 }  // namespace perfhook::bpf::detail

@@ -11,7 +11,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::quote;
 
 constexpr uint32_t key_word_bytes = sizeof(uint64_t);
@@ -23,7 +22,7 @@ std::vector<TaskField> task_fields_among(const std::vector<std::string>& names) 
   std::vector<TaskField> fields;
   for (const std::string& name : names) {
     if (std::count(names.begin(), names.end(), name) > 1) {
-      throw Error(ErrorKind::invalid_argument, "the key " + quote(name) + " is named twice",
+      throw Error(ErrorKind::invalid_argument, formatted("the key {} is named twice", quote(name)),
                   "name each key once");
     }
     if (const auto field = find_task_field(name)) fields.push_back(*field);
@@ -79,11 +78,12 @@ Error unknown_hit_key(const std::string& name, const Hook& hook,
   } else if (is_half_of_call && is_argument && hook.is_return()) {
     hint = "only the entry has arguments: use " + quote(hook.on_entry().to_string());
   }
-  return {ErrorKind::not_found, concat(quote(hook.to_string()), " has no key ", quote(name)), hint};
+  return {ErrorKind::not_found, formatted("{} has no key {}", quote(hook.to_string()), quote(name)),
+          hint};
 }
 
 const HookValue* find_hook_value(const std::vector<HookValue>& offered, const std::string& name) {
-  for (const std::string& spelling : {name, concat(field_prefix, name)}) {
+  for (const std::string& spelling : {name, formatted("{}{}", field_prefix, name)}) {
     for (const HookValue& value : offered) {
       if (value.name == spelling) return &value;
     }
@@ -96,12 +96,13 @@ IntegerType stated_integer_type(const std::string& key, const HookValue& value) 
   const std::string type = key.substr(key.find(':') + 1);
   for (const uint32_t bytes : {1, 2, 4, 8}) {
     for (const char sign : {'s', 'u'}) {
-      if (type == concat(sign, bytes * 8) && !value.name.starts_with(field_prefix)) {
+      if (type == formatted("{}{}", sign, bytes * 8) && !value.name.starts_with(field_prefix)) {
         return {bytes, sign == 's'};
       }
     }
   }
-  throw Error(ErrorKind::invalid_argument, "the key " + quote(key) + " cannot have that type",
+  throw Error(ErrorKind::invalid_argument,
+              formatted("the key {} cannot have that type", quote(key)),
               "argN and retval take s8, s16, s32, s64, u8, u16, u32 or u64, as in 'arg0:s32'");
 }
 
@@ -168,10 +169,11 @@ void HitKeys::lay_out(uint32_t most_words) {
   }
   if (parts_.size() > PERFHOOK_MOST_PARTS ||
       fixed_words + elastic_parts * least_elastic_words > most_words) {
-    throw Error(ErrorKind::invalid_argument,
-                "the keys " + quote(perfhook::detail::join(names_, ",")) + " are too long together",
-                concat("name fewer: there is room for ", most_words * key_word_bytes,
-                       " bytes, and ", PERFHOOK_MOST_PARTS, " arguments or fields"));
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("the keys {} are too long together", quote(perfhook::detail::join(names_, ","))),
+        formatted("name fewer: there is room for {} bytes, and {} arguments or fields",
+                  most_words * key_word_bytes, PERFHOOK_MOST_PARTS));
   }
   for (Part& part : parts_) {
     const uint32_t length_words = has_length_word(part.value) ? 1 : 0;
@@ -215,19 +217,21 @@ void HitKeys::look_for_unused_bits(Part& part, uint64_t bits) {
   part.is_doubted = true;
   const std::string& name = part.value.name;
   value_notes_.insert(
-      concat("The type of ", quote(name),
-             " is not known, so all 64 bits of its register are shown. If it has 32, ",
-             splits_rows ? "some rows differ only in bits that mean nothing"
-                         : concat(lower, " may stand for ", static_cast<int32_t>(lower)),
-             ". State its type, as in ", quote(name + ":s32"), "."));
+      formatted("The type of {} is not known, so all 64 bits of its register are shown. If it has "
+                "32, {}. State its type, as in {}.",
+                quote(name),
+                splits_rows ? "some rows differ only in bits that mean nothing"
+                            : formatted("{} may stand for {}", lower, static_cast<int32_t>(lower)),
+                quote(name + ":s32")));
 }
 
 Value HitKeys::decode_part(Part& part, std::span<const std::byte> key) {
   const HookValue& value = part.value;
   const std::byte* data = &key[size_t{part.word} * key_word_bytes];
   const auto note_cut = [&](size_t bytes) {
-    value_notes_.insert(concat("Only the first ", bytes, " bytes of ", quote(value.name),
-                               " fit in the key, so longer values may share a row."));
+    value_notes_.insert(
+        formatted("Only the first {} bytes of {} fit in the key, so longer values may share a row.",
+                  bytes, quote(value.name)));
   };
   if ((value.flags & PERFHOOK_PART_TEXT) != 0) {
     const auto* start = reinterpret_cast<const char*>(data);

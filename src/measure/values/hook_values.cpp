@@ -15,7 +15,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
 using HookValues = std::vector<HookValue>;
 
 // Offsets in struct pt_regs: x0 to x7, or rdi, rsi, rdx, rcx, r8 and r9.
@@ -78,7 +77,8 @@ HookValues values_of_record(const TracepointFormat& format) {
       // The record calls every argument 64 bits wide and unsigned, and holds the whole register.
       value.type = integer_type_named(field.type()).value_or(IntegerType{8, false});
       values.push_back(value);
-      value.name = format.name().starts_with("sys_exit_") ? "retval" : concat("arg", arguments++);
+      value.name =
+          format.name().starts_with("sys_exit_") ? "retval" : formatted("arg{}", arguments++);
       values.push_back(std::move(value));
     }
   }
@@ -136,7 +136,7 @@ HookValues values_of_function(const Hook& hook) {
     return values;
   }
   for (size_t i = 0; i < std::min(registers.size(), prototype.arguments.size()); ++i) {
-    values.push_back({concat("arg", i), registers[i], prototype.arguments[i]});
+    values.push_back({formatted("arg{}", i), registers[i], prototype.arguments[i]});
   }
   return values;
 }
@@ -155,7 +155,7 @@ HookValues values_of_raw_tracepoint(const std::string& name) {
           .value_or(Prototype{std::vector<IntegerType>(1 + most_arguments), std::nullopt});
   HookValues values;
   for (uint32_t i = 0; i + 1 < prototype.arguments.size(); ++i) {
-    values.push_back({concat("arg", i), i * 8, prototype.arguments[i + 1]});
+    values.push_back({formatted("arg{}", i), i * 8, prototype.arguments[i + 1]});
   }
   return values;
 }
@@ -178,7 +178,7 @@ HookValues values_of_usdt(const Hook& hook, const Target& target) {
                       argument.place != UsdtArgument::Place::unreadable;
       is_signed = is_signed || argument.is_signed;
     }
-    if (is_everywhere) values.push_back({concat("arg", i), i, {8, is_signed}});
+    if (is_everywhere) values.push_back({formatted("arg{}", i), i, {8, is_signed}});
   }
   return values;
 }

@@ -187,7 +187,7 @@ bool CountingSet::read_in_user_space(std::span<Count> counts) {
 void CountingSet::read(std::span<Count> counts) {
   if (counts.size() != events_.size()) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot read ", events_.size(), " events into ", counts.size(), " counts"),
+                formatted("cannot read {} events into {} counts", events_.size(), counts.size()),
                 "give one place for each event");
   }
   if (!has_one_slot_) {
@@ -224,8 +224,8 @@ std::map<int, std::vector<Count>> CountingSet::read_per_cpu() {
   auto sums = sum_by_cpu();
   if (sums.contains(Slot::any)) {
     throw Error(ErrorKind::invalid_argument,
-                concat(quote(events_.front().name()), " follows ", set_.target().to_string(),
-                       " from CPU to CPU, and has no count for each"),
+                formatted("{} follows {} from CPU to CPU, and has no count for each",
+                          quote(events_.front().name()), set_.target().to_string()),
                 "set CounterOptions::per_cpu");
   }
   return sums;
@@ -253,16 +253,17 @@ std::vector<std::string> CountingSet::notes() {
   }
   for (size_t i = 0; i < events_.size(); ++i) {
     if (!controls_[i].program_carrier) continue;
-    notes.push_back(concat("The BPF program on ", quote(events_[i].name()),
-                           " runs for every task and CPU, even while the counter is disabled."));
+    notes.push_back(formatted(
+        "The BPF program on {} runs for every task and CPU, even while the counter is disabled.",
+        quote(events_[i].name())));
   }
   return notes;
 }
 
 const Event& CountingSet::event_at(size_t index) const {
   if (index < events_.size()) return events_[index];
-  throw Error(ErrorKind::invalid_argument, concat("the group has no event ", index),
-              concat("its events are numbered from 0 to ", events_.size() - 1));
+  throw Error(ErrorKind::invalid_argument, formatted("the group has no event {}", index),
+              formatted("its events are numbered from 0 to {}", events_.size() - 1));
 }
 
 bool CountingSet::overflows(size_t index) const {
@@ -285,8 +286,8 @@ int CountingSet::fd(size_t index) const {
   const std::vector<int> all = fds(index);
   if (all.size() == 1) return all.front();
   throw Error(ErrorKind::invalid_argument,
-              concat(quote(events_[index].name()), " has ", all.size(), " descriptors for ",
-                     set_.target().to_string()),
+              formatted("{} has {} descriptors for {}", quote(events_[index].name()), all.size(),
+                        set_.target().to_string()),
               "use fds(), or aim at one thread or one CPU");
 }
 

@@ -21,8 +21,8 @@ void require_kind(const Event& event, EventKind kind, const char* attempt) {
   if (event.kind() == kind) return;
   const bool tracepoint = kind == EventKind::tracepoint;
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot ", attempt, " ", quote(event.name()), ": it is not a ",
-                     tracepoint ? "tracepoint" : "breakpoint"),
+              formatted("cannot {} {}: it is not a {}", attempt, quote(event.name()),
+                        tracepoint ? "tracepoint" : "breakpoint"),
               tracepoint ? "use an event such as 'syscalls:sys_enter_write'"
                          : "use an event from events::breakpoint()");
 }
@@ -30,7 +30,8 @@ void require_kind(const Event& event, EventKind kind, const char* attempt) {
 void apply_ftrace_filter(int fd, const Event& event, const std::string& filter) {
   const int errnum = sys::perf_ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter.c_str());
   if (errnum == 0) return;
-  const std::string attempt = concat("cannot filter ", quote(event.name()), " by ", quote(filter));
+  const std::string attempt =
+      formatted("cannot filter {} by {}", quote(event.name()), quote(filter));
   if (errnum != EINVAL) throw sys::failure(errnum, attempt);
   throw Error(ErrorKind::invalid_argument, attempt + ": the kernel cannot parse that",
               "compare the tracepoint's own fields, as in 'fd == 1 && count > 100'", errnum);
@@ -54,8 +55,8 @@ void CountingSet::set_filter(size_t index, const std::string& filter) {
   const Event& event = event_at(index);
   require_kind(event, EventKind::tracepoint, "filter");
   if (filter.find('\0') != std::string::npos) {
-    throw Error(ErrorKind::invalid_argument, "the filter " + quote(filter) + " holds a zero byte",
-                "leave it out");
+    throw Error(ErrorKind::invalid_argument,
+                formatted("the filter {} holds a zero byte", quote(filter)), "leave it out");
   }
   std::string before = std::exchange(controls_[index].filter, filter);
   try {
@@ -139,8 +140,8 @@ void CountingSet::move_breakpoint(size_t index, const Event& breakpoint) {
   if (EventSpec::of(breakpoint).letters != EventSpec::of(before).letters ||
       breakpoint.rate() != before.rate()) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot move ", quote(before.name()), " to ", quote(breakpoint.name()),
-                       ": only the address, length and access can change"),
+                formatted("cannot move {} to {}: only the address, length and access can change",
+                          quote(before.name()), quote(breakpoint.name())),
                 "give both the same modifiers and rate");
   }
   events_[index] = breakpoint;

@@ -8,7 +8,7 @@ std::optional<std::string> explain_missing_count(const Event& leader, size_t siz
                                                  const Count& count) {
   const std::string name =
       size == 1 ? quote(leader.name())
-                : concat("The group of ", size, " events led by ", quote(leader.name()));
+                : formatted("The group of {} events led by {}", size, quote(leader.name()));
   if (count.evicted()) {
     return name +
            " is pinned but found no free counter, so the kernel stopped it. Pin fewer events, or "

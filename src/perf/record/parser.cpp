@@ -64,11 +64,11 @@ Record RecordParser::parse(std::span<const std::byte> bytes, const RecordLayout&
   const bool has_header = bytes.size() >= sizeof(perf_event_header);
   const auto header = has_header ? load_at<perf_event_header>(bytes, 0) : perf_event_header{};
   if (header.size < sizeof header || header.size > bytes.size()) {
-    throw Error(
-        ErrorKind::invalid_argument,
-        concat("cannot read a perf record from ", bytes.size(), " bytes: ",
-               has_header ? concat("its header claims ", header.size) : "its header alone takes 8"),
-        layout_hint);
+    throw Error(ErrorKind::invalid_argument,
+                formatted("cannot read a perf record from {} bytes: {}", bytes.size(),
+                          has_header ? formatted("its header claims {}", header.size)
+                                     : "its header alone takes 8"),
+                layout_hint);
   }
   Record record;
   record.bytes_ = bytes.first(header.size);
@@ -230,8 +230,8 @@ std::span<const std::byte> RecordParser::take(uint64_t count, size_t size_of_eac
 
 void RecordParser::reject(const char* problem) const {
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot read a perf record of type ", record_.type_, " and ",
-                     record_.bytes_.size(), " bytes: ", problem),
+              formatted("cannot read a perf record of type {} and {} bytes: {}", record_.type_,
+                        record_.bytes_.size(), problem),
               layout_hint);
 }
 

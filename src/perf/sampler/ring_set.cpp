@@ -96,9 +96,10 @@ RingSet::RingSet(sys::Poller& poller, const RingSetOptions& options)
       kernel_counts_drops_(
           kernel_accepts([](perf_event_attr& attr) { attr.read_format = PERF_FORMAT_LOST; })) {
   if (options.size == 0 || size_ < options.least_size) {
-    throw Error(ErrorKind::invalid_argument,
-                concat("a ring of ", options.size.value_or(size_), " bytes cannot hold one record"),
-                concat("make it ", ring_size_for(options.least_size), " bytes or more"));
+    throw Error(
+        ErrorKind::invalid_argument,
+        formatted("a ring of {} bytes cannot hold one record", options.size.value_or(size_)),
+        formatted("make it {} bytes or more", ring_size_for(options.least_size)));
   }
 }
 
@@ -148,7 +149,8 @@ std::shared_ptr<Channel> RingSet::channel_for(Source& source, const Slot& slot, 
   if (is_shared) {
     source.shared_by_cpu[slot.cpu] = channel;
     const int errnum = sys::perf_ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, channel->holder_fd());
-    if (errnum != 0) throw sys::failure(errnum, concat("cannot share the ring of CPU ", slot.cpu));
+    if (errnum != 0)
+      throw sys::failure(errnum, formatted("cannot share the ring of CPU {}", slot.cpu));
   }
   return channel;
 }
@@ -263,9 +265,10 @@ Loss RingSet::loss() {
 
 std::vector<std::string> RingSet::notes() const {
   if (options_.size || size_ >= options_.preferred_size) return {};
-  return {concat("Each ring holds ", size_ / 1024, " KiB and not ", options_.preferred_size / 1024,
-                 ", since locked memory is short. Raise 'ulimit -l' or the sysctl "
-                 "kernel.perf_event_mlock_kb if records are lost.")};
+  return {
+      formatted("Each ring holds {} KiB and not {}, since locked memory is short. Raise 'ulimit "
+                "-l' or the sysctl kernel.perf_event_mlock_kb if records are lost.",
+                size_ / 1024, options_.preferred_size / 1024)};
 }
 
 bool kernel_accepts(const std::function<void(perf_event_attr&)>& configure) {

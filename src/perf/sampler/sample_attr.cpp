@@ -22,8 +22,8 @@ void check_sampler_options(const SamplerOptions& options) {
   const uint32_t stack = options.fields.user_stack;
   if (stack % 8 != 0 || stack > largest_stack_dump) {
     throw Error(ErrorKind::invalid_argument,
-                concat("a sample cannot carry ", stack, " bytes of the user stack"),
-                concat("ask for a multiple of 8, up to ", largest_stack_dump));
+                formatted("a sample cannot carry {} bytes of the user stack", stack),
+                formatted("ask for a multiple of 8, up to {}", largest_stack_dump));
   }
   if (options.records.build_id && !options.records.mmap) {
     throw Error(ErrorKind::invalid_argument,

@@ -19,7 +19,6 @@
 namespace perfhook {
 namespace {
 
-using detail::concat;
 using detail::EventRequest;
 using detail::EventSet;
 using detail::kernel_accepts;
@@ -173,7 +172,7 @@ void Sampler::Impl::set_rate(Rate rate) {
 void Sampler::Impl::refuse_inside_callback(const char* call) const {
   if (!polling) return;
   throw Error(ErrorKind::invalid_argument,
-              concat("cannot call a Sampler's ", call, "() from its own callback"),
+              formatted("cannot call a Sampler's {}() from its own callback", call),
               "call it after poll() has returned");
 }
 
@@ -187,10 +186,9 @@ void Sampler::Impl::note_time_off_the_pmu(std::vector<std::string>& notes) {
     notes.push_back(detail::quote(event.name()) +
                     " is pinned and has lost its counter, so its sampling has stopped.");
   } else if (const uint64_t percent = total.enabled / 100; total.running < percent * 99) {
-    notes.push_back(concat(detail::quote(event.name()),
-                           " had to share the PMU's counters, and was "
-                           "sampled for only ",
-                           total.running / percent, "% of the time."));
+    notes.push_back(
+        formatted("{} had to share the PMU's counters, and was sampled for only {}% of the time.",
+                  detail::quote(event.name()), total.running / percent));
   }
 }
 
@@ -203,10 +201,10 @@ void Sampler::Impl::note_unfinished_periods(std::vector<std::string>& notes) {
   for (const auto& [slot, readings] : group->read()) counted += readings.front().value;
   const uint64_t rest = counted - std::min(counted, sum_of_periods);
   if (rest < counted / 10 || rest / 2 < sum_of_periods / samples) return;
-  notes.push_back(concat("The samples' periods add up to ", sum_of_periods, " of the ", counted,
-                         " that ", detail::quote(event.name()),
-                         " counted, since each thread leaves its last period unfinished. Sample "
-                         "more often, or take totals from a count."));
+  notes.push_back(formatted(
+      "The samples' periods add up to {} of the {} that {} counted, since each thread leaves its "
+      "last period unfinished. Sample more often, or take totals from a count.",
+      sum_of_periods, counted, detail::quote(event.name())));
 }
 
 template <class Deliver>

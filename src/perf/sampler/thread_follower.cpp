@@ -20,7 +20,7 @@ void ThreadFollower::catch_up(EventSet& group) {
     try {
       group.add_thread(notice.tid);
     } catch (const Error& error) {
-      if (refused_++ == 0) first_refusal_ = concat(error.what(), "; ", error.hint());
+      if (refused_++ == 0) first_refusal_ = formatted("{}; {}", error.what(), error.hint());
     }
   }
 }
@@ -31,7 +31,7 @@ std::vector<std::string> ThreadFollower::notes() {
       "on each one once its fork has been seen: their first moments are missed."};
   if (refused_ > 0) {
     notes.push_back(
-        concat("At least ", refused_, " new tasks were not sampled: ", first_refusal_, "."));
+        formatted("At least {} new tasks were not sampled: {}.", refused_, first_refusal_));
   }
   if (forks_.loss().ring_lost() != 0) {
     notes.emplace_back("Tasks started faster than their forks were read, so some may be missed.");

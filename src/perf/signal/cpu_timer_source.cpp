@@ -27,10 +27,12 @@ class CpuTimerSource final : public SignalSource {
     notice._sigev_un._tid = plan.receiver;
     if (::timer_create(thread_cpu_clock(plan.target.id()), &notice, &timer_) == 0) return;
     if (errno != EINVAL) throw sys::failure(errno, "cannot make a timer for " + quote(name_));
-    throw Error(ErrorKind::not_found,
-                concat("cannot signal thread ", plan.receiver, " once for the ", quote(name_),
-                       " of ", plan.target.to_string(), ": both must be threads of this process"),
-                "for another process, let the signal repeat and disarm it after the first", EINVAL);
+    throw Error(
+        ErrorKind::not_found,
+        formatted(
+            "cannot signal thread {} once for the {} of {}: both must be threads of this process",
+            plan.receiver, quote(name_), plan.target.to_string()),
+        "for another process, let the signal repeat and disarm it after the first", EINVAL);
   }
 
   // A forked child has no timers, and may have reused this one's id.

@@ -13,14 +13,12 @@
 namespace perfhook {
 namespace {
 
-using detail::concat;
-
 // The kernel keeps a period for each thread and CPU, so "after N events" holds for one thread only.
 Target counted_thread(const Target& target) {
   if (target.kind() != Target::Kind::thread || target.starts_at_exec()) {
     throw Error(ErrorKind::invalid_argument,
-                concat("a signal cannot follow the events of ", target.to_string(),
-                       target.starts_at_exec() ? " from an exec" : ""),
+                formatted("a signal cannot follow the events of {}{}", target.to_string(),
+                          target.starts_at_exec() ? " from an exec" : ""),
                 "aim at one running thread, with an OverflowSignal for each");
   }
   if (target.id() != 0) return target;
@@ -35,11 +33,11 @@ detail::SignalPlan plan_signal(const Event& event, uint64_t events,
   const int signal = options.signal.value_or(options.synchronous ? SIGTRAP : SIGIO);
   const int receiver = options.receiver.value_or(target.id());
   if (signal < 1 || signal > SIGRTMAX) {
-    throw Error(ErrorKind::invalid_argument, concat(signal, " is not a signal"),
-                concat("use a number from 1 to ", SIGRTMAX, ", such as SIGRTMIN"));
+    throw Error(ErrorKind::invalid_argument, formatted("{} is not a signal", signal),
+                formatted("use a number from 1 to {}, such as SIGRTMIN", SIGRTMAX));
   }
   if (receiver <= 0) {
-    throw Error(ErrorKind::invalid_argument, concat(receiver, " is not a thread id"),
+    throw Error(ErrorKind::invalid_argument, formatted("{} is not a thread id", receiver),
                 "give the receiver's gettid(), or none for the counted thread");
   }
   if (options.synchronous && (signal != SIGTRAP || receiver != target.id())) {

@@ -46,8 +46,8 @@ void require_whole_first_period(const SignalPlan& plan) {
   static const bool too_early = tracepoints_overflow_at_first_hit();
   if (!too_early) return;
   throw Error(ErrorKind::not_supported,
-              concat("cannot signal after ", plan.period.value(), " hits of ",
-                     quote(plan.event.name()), ": this kernel would signal at the first"),
+              formatted("cannot signal after {} hits of {}: this kernel would signal at the first",
+                        plan.period.value(), quote(plan.event.name())),
               "update the kernel, or signal at every hit and count them in the handler");
 }
 
@@ -100,9 +100,10 @@ class OverflowSource final : public SignalSource {
 
   [[nodiscard]] std::vector<std::string> notes() const override {
     if (published_ < 2) return {};
-    return {concat(quote(plan_.event.name()), " is counted apart on each of ", published_.load(),
-                   " CPUs or types of core, and each signals after ", plan_.period.value(),
-                   " events of its own.")};
+    return {
+        formatted("{} is counted apart on each of {} CPUs or types of core, and each signals after "
+                  "{} events of its own.",
+                  quote(plan_.event.name()), published_.load(), plan_.period.value())};
   }
 
  private:
@@ -128,7 +129,7 @@ class OverflowSource final : public SignalSource {
     if (::fcntl(fd, F_SETOWN_EX, &owner) != 0 || ::fcntl(fd, F_SETSIG, plan_.signal) != 0 ||
         ::fcntl(fd, F_SETFL, O_ASYNC) != 0) {
       throw sys::failure(
-          errno, concat("cannot direct a signal to thread ", plan_.receiver),
+          errno, formatted("cannot direct a signal to thread {}", plan_.receiver),
           errno == ESRCH ? "give the id of a living thread, as gettid() returns it" : "");
     }
   }

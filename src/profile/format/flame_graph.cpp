@@ -15,7 +15,6 @@ namespace {
 
 using detail::CallTree;
 using detail::with_decimals;
-using perfhook::detail::concat;
 
 // In pixels. The script is given these too.
 namespace layout {
@@ -72,7 +71,7 @@ std::string ratio_name(const Profile& profile, const FlameGraphOptions& options)
   }
   const std::string& below =
       options.ratio_denominator.empty() ? profile.event : options.ratio_denominator;
-  return printable(concat(options.ratio_numerator, " / ", below));
+  return printable(formatted("{} / {}", options.ratio_numerator, below));
 }
 
 class FlameGraph {
@@ -92,33 +91,40 @@ class FlameGraph {
   }
 
   std::string write() && {
-    put(R"(<?xml version="1.0" encoding="UTF-8"?>)", "\n",
-        R"(<svg xmlns="http://www.w3.org/2000/svg" width=")", layout::width, R"(" height=")",
-        height_, R"(" viewBox="0 0 )", layout::width, " ", height_, "\">\n<title>", title_,
-        "</title>\n<desc>");
-    for (const std::string& note : profile_.notes) put(xml_text(printable(note)), "\n");
-    put("</desc>\n<style>", detail::flame_style);
+    put(R"(<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="{}" height="{}" viewBox="0 0 {} {}">
+<title>{}</title>
+<desc>)",
+        layout::width, height_, layout::width, height_, title_);
+    for (const std::string& note : profile_.notes) put("{}\n", xml_text(printable(note)));
+    put("</desc>\n<style>{}", detail::flame_style);
     size_t colour = 0;
-    for (const std::string& fill : colours_.palette())
-      put(".c", colour++, " { fill: ", fill, " }\n");
+    for (const std::string& fill : colours_.palette()) put(".c{} {{ fill: {} }}\n", colour++, fill);
     put("</style>\n");
     write_header();
-    put(R"(<g id="ground" transform="translate(0 )", height_ - layout::footer, ")\">\n",
-        "<g id=\"frames\">\n");
+    put(R"-(<g id="ground" transform="translate(0 {})">
+<g id="frames">
+)-",
+        height_ - layout::footer);
     for (const CallTree::Node& node : tree_.nodes) {
       if (is_drawn(node)) write_frame(node);
     }
-    put("</g>\n", R"(<text id="details" x=")", layout::margin, R"(" y="20">)",
-        tree_.nodes[0].weight == 0 ? "There is nothing to draw." : "", "</text>\n</g>\n",
-        R"(<metadata id="tree">)", xml_text(tree_as_json()), "</metadata>\n<script><![CDATA[",
-        detail::flame_script, "]]></script>\n</svg>\n");
+    put(R"(</g>
+<text id="details" x="{}" y="20">{}</text>
+</g>
+<metadata id="tree">{}</metadata>
+<script><![CDATA[{}]]></script>
+</svg>
+)",
+        layout::margin, tree_.nodes[0].weight == 0 ? "There is nothing to draw." : "",
+        xml_text(tree_as_json()), detail::flame_script);
     return std::move(out_);
   }
 
  private:
-  template <class... Parts>
-  void put(const Parts&... parts) {
-    (perfhook::detail::append(out_, parts), ...);
+  template <class... Values>
+  void put(fmt::format_string<const Values&...> markup, const Values&... values) {
+    out_ += formatted(markup, values...);
   }
 
   [[nodiscard]] double pixels(uint64_t weight) const {
@@ -131,9 +137,11 @@ class FlameGraph {
   }
 
   void write_header() {
-    put(R"(<rect width="100%" height="100%" fill="#fdfcfa"/>)", "\n", R"(<text id="heading" x=")",
-        layout::margin, R"(" y="28">)", title_, "</text>\n", R"(<text id="summary" x=")",
-        layout::margin, R"(" y="48">)", xml_text(detail::summary(profile_)), "</text>\n");
+    put(R"(<rect width="100%" height="100%" fill="#fdfcfa"/>
+<text id="heading" x="{}" y="28">{}</text>
+<text id="summary" x="{}" y="48">{}</text>
+)",
+        layout::margin, title_, layout::margin, xml_text(detail::summary(profile_)));
     write_legend();
     put(R"(<g id="controls" display="none">
 <foreignObject x="-240" y="11" width="240" height="28"><input xmlns="http://www.w3.org/1999/xhtml"
@@ -149,15 +157,15 @@ class FlameGraph {
     double x = layout::margin;
     const auto words = [&](const std::string& text) {
       if (text.empty()) return;
-      put(R"(<text x=")", with_decimals(x, 1), R"(" y="68">)", xml_text(text), "</text>");
+      put(R"(<text x="{}" y="68">{}</text>)", with_decimals(x, 1), xml_text(text));
       x += static_cast<double>(display_width(text) + 1) * layout::character;
     };
     put(R"(<g id="legend">)");
     for (const detail::FlameColours::Key& key : colours_.legend()) {
       words(key.before);
       for (const size_t colour : key.colours) {
-        put(R"(<rect class="c)", colour, R"(" x=")", with_decimals(x, 1), R"(" y="59" width=")",
-            swatch, R"(" height="10"/>)");
+        put(R"(<rect class="c{}" x="{}" y="59" width="{}" height="10"/>)", colour,
+            with_decimals(x, 1), swatch);
         x += swatch;
       }
       x += layout::character;
@@ -173,27 +181,26 @@ class FlameGraph {
     const double width = pixels(node.weight);
     const int64_t y = -(int64_t{node.depth} + 1) * layout::row;
     const std::string ratio = colours_.ratio_text(node);
-    put(R"(<g class="c)", colours_.colour_of(node), R"("><title>)", xml_text(name), " (",
-        node.samples, node.samples == 1 ? " sample, " : " samples, ",
+    put(R"(<g class="c{}"><title>{} ({}{}{}{})</title><rect x="{}" y="{}" width="{}" height="{}" rx="2"/>)",
+        colours_.colour_of(node), xml_text(name), node.samples,
+        node.samples == 1 ? " sample, " : " samples, ",
         detail::share(node.weight, tree_.nodes[0].weight),
-        ratio.empty() ? "" : concat(", ", xml_text(ratio_name_), " ", ratio), ")</title>",
-        R"(<rect x=")", with_decimals(x, 1), R"(" y=")", y, R"(" width=")",
-        with_decimals(width > 3 ? width - 0.6 : width, 1), R"(" height=")", layout::row - 1,
-        R"(" rx="2"/>)");
+        ratio.empty() ? "" : formatted(", {} {}", xml_text(ratio_name_), ratio),
+        with_decimals(x, 1), y, with_decimals(width > 3 ? width - 0.6 : width, 1), layout::row - 1);
     if (const std::string label = fitted_label(name, width); !label.empty()) {
-      put(R"(<text x=")", with_decimals(x + layout::padding, 1), R"(" y=")", y + layout::baseline,
-          "\">", xml_text(label), "</text>");
+      put(R"(<text x="{}" y="{}">{}</text>)", with_decimals(x + layout::padding, 1),
+          y + layout::baseline, xml_text(label));
     }
     put("</g>\n");
   }
 
   [[nodiscard]] std::string tree_as_json() const {
-    std::string json =
-        concat(R"({"layout":{"width":)", layout::width, R"(,"height":)", height_, R"(,"margin":)",
-               layout::margin, R"(,"header":)", layout::header, R"(,"footer":)", layout::footer,
-               R"(,"row":)", layout::row, R"(,"baseline":)", layout::baseline, R"(,"padding":)",
-               layout::padding, R"(,"character":)", with_decimals(layout::character, 2),
-               R"(,"thinnest":)", with_decimals(layout::thinnest, 2), "},\n\"ratioName\":");
+    std::string json = formatted(
+        "{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}{}}},\n\"ratioName\":", R"({"layout":{"width":)",
+        layout::width, R"(,"height":)", height_, R"(,"margin":)", layout::margin, R"(,"header":)",
+        layout::header, R"(,"footer":)", layout::footer, R"(,"row":)", layout::row,
+        R"(,"baseline":)", layout::baseline, R"(,"padding":)", layout::padding, R"(,"character":)",
+        with_decimals(layout::character, 2), R"(,"thinnest":)", with_decimals(layout::thinnest, 2));
     append_json_string(json, ratio_name_);
     const auto list = [&json](std::string_view opening, const auto& items, const auto& write_item) {
       perfhook::detail::append_json_items(json += opening, "[]", items, write_item);

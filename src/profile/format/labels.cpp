@@ -9,8 +9,6 @@
 namespace perfhook::profile::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 std::string in_seconds(double nanoseconds) {
   return nanoseconds < 1e9 ? with_decimals(nanoseconds / 1e6, 1) + " ms"
                            : with_decimals(nanoseconds / 1e9, 2) + " s";
@@ -18,7 +16,7 @@ std::string in_seconds(double nanoseconds) {
 
 std::string in_unit(uint64_t amount, Unit unit) {
   if (unit == Unit::nanoseconds) return in_seconds(static_cast<double>(amount));
-  return concat(amount, unit == Unit::bytes ? " bytes" : " events");
+  return formatted("{}{}", amount, unit == Unit::bytes ? " bytes" : " events");
 }
 
 std::string losses(const Loss& loss) {
@@ -26,7 +24,8 @@ std::string losses(const Loss& loss) {
   std::string text;
   for (size_t kind = 0; kind < loss_names.size(); ++kind) {
     const Loss::Entry count = loss.get(static_cast<Loss::Kind>(kind));
-    if (count > 0) text += concat(text.empty() ? "; loss: " : ", ", loss_names[kind], " ", *count);
+    if (count > 0)
+      text += formatted("{}{} {}", text.empty() ? "; loss: " : ", ", loss_names[kind], *count);
   }
   return text;
 }
@@ -37,14 +36,14 @@ void check_stacks(const Profile& profile) {
   for (const Stack& stack : profile.stacks) {
     if (stack.with.size() != profile.with_events.size()) {
       throw Error{ErrorKind::invalid_argument,
-                  concat("a stack has ", stack.with.size(), " 'with' totals for ",
-                         profile.with_events.size(), " events"),
+                  formatted("a stack has {} 'with' totals for {} events", stack.with.size(),
+                            profile.with_events.size()),
                   "give each stack one total for each of the profile's with_events"};
     }
     const auto highest = std::max_element(stack.frames.begin(), stack.frames.end());
     if (highest != stack.frames.end() && *highest >= profile.frames.size()) {
       throw Error{ErrorKind::invalid_argument,
-                  concat("a stack refers to frame ", *highest, " of ", profile.frames.size()),
+                  formatted("a stack refers to frame {} of {}", *highest, profile.frames.size()),
                   "a stack holds positions in the profile's frames, counted from 0"};
     }
   }
@@ -68,12 +67,12 @@ std::string summary(const Profile& profile) {
     cut += stack.cut ? stack.samples : 0;
   }
   std::string text =
-      concat(samples, samples == 1 ? " sample of " : " samples of ", label(profile.event), " (",
-             in_unit(weight, value_types(profile).back().unit), ")");
+      formatted("{}{}{} ({})", samples, samples == 1 ? " sample of " : " samples of ",
+                label(profile.event), in_unit(weight, value_types(profile).back().unit));
   if (profile.duration.count() > 0) {
     text += " over " + in_seconds(static_cast<double>(profile.duration.count()));
   }
-  if (samples > 0) text += concat("; ", share(samples - cut, samples), " reach their root");
+  if (samples > 0) text += formatted("; {} reach their root", share(samples - cut, samples));
   return text + losses(profile.loss);
 }
 

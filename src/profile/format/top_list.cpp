@@ -12,7 +12,6 @@
 namespace perfhook::profile {
 namespace {
 
-using perfhook::detail::concat;
 using perfhook::detail::Grid;
 
 struct FunctionTotals {
@@ -98,10 +97,10 @@ std::string to_top_list(const Profile& profile, const TopListOptions& options) {
     }
   }
   if (functions.size() > options.rows) {
-    rest.name = concat("(", functions.size() - options.rows, " more)");
+    rest.name = formatted("({} more)", functions.size() - options.rows);
     add_row(rest, "");
   }
-  return concat(detail::summary(profile), "\n\n", grid.to_string());
+  return formatted("{}\n\n{}", detail::summary(profile), grid.to_string());
 }
 
 }  // namespace perfhook::profile

@@ -10,8 +10,6 @@
 namespace perfhook::profile::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 uint64_t percent_of(uint64_t part, uint64_t whole) { return part / (whole / 100 + 1); }
 
 // The first functions of the kernel's interrupt handlers, and those that run softirqs after one.
@@ -30,11 +28,12 @@ std::optional<std::string> describe_missing_weight(const Event& event, const Sam
   if (totals.throttles > 0) {
     // Any other event's count stands still while it is throttled, so its true total is unknown.
     const bool knows_share = event.is_clock() && totals.weight < counted;
-    return concat("The kernel throttled ", quote(event.name()),
-                  " for overflowing too often, so the samples stand for ",
-                  knows_share ? concat("only ", percent_of(totals.weight, counted), "% of the time")
-                              : "only part of it",
-                  ". Sample less often, or raise the sysctl kernel.perf_event_max_sample_rate.");
+    return formatted(
+        "The kernel throttled {} for overflowing too often, so the samples stand for {}. Sample "
+        "less often, or raise the sysctl kernel.perf_event_max_sample_rate.",
+        quote(event.name()),
+        knows_share ? formatted("only {}% of the time", percent_of(totals.weight, counted))
+                    : "only part of it");
   }
   // Each task of a process has an event of its own, whose last period ends without a sample.
   constexpr uint64_t periods_worth_a_word = 50;
@@ -42,10 +41,11 @@ std::optional<std::string> describe_missing_weight(const Event& event, const Sam
       counted - totals.weight < periods_worth_a_word * (totals.weight / totals.samples)) {
     return std::nullopt;
   }
-  return concat("The samples stand for only ", percent_of(totals.weight, counted),
-                "% of the target's ", quote(event.name()),
-                ". Tasks that end within one period are never sampled, nor is a program's work on "
-                "BPF maps. For brief tasks, sample more often or aim at a cgroup.");
+  return formatted(
+      "The samples stand for only {}% of the target's {}. Tasks that end within one period are "
+      "never sampled, nor is a program's work on BPF maps. For brief tasks, sample more often or "
+      "aim at a cgroup.",
+      percent_of(totals.weight, counted), quote(event.name()));
 }
 
 std::optional<std::string> describe_skid(const Event& event, bool shows_lines) {
@@ -59,9 +59,10 @@ std::optional<std::string> describe_skid(const Event& event, bool shows_lines) {
       event.kind() == EventKind::hardware &&
       (spec.encodings.front().config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
   if (is_cycles && !shows_lines) return std::nullopt;
-  return concat("A sample of ", quote(event.name()),
-                " is taken some instructions after its cause, so it may show a later line or "
-                "function. The modifier P asks for as little delay as the CPU can give.");
+  return formatted(
+      "A sample of {} is taken some instructions after its cause, so it may show a later line or "
+      "function. The modifier P asks for as little delay as the CPU can give.",
+      quote(event.name()));
 }
 
 std::optional<std::string> describe_interrupt_share(const Profile& profile) {
@@ -84,26 +85,28 @@ std::optional<std::string> describe_interrupt_share(const Profile& profile) {
     return std::nullopt;
   }
   const auto share = static_cast<double>(interrupts.weight) / static_cast<double>(all.weight);
-  return concat(static_cast<int>(share * 100),
-                "% of the profile is work in interrupts. It is shown below the code that was "
-                "interrupted, which need not have caused it.");
+  return formatted(
+      "{}% of the profile is work in interrupts. It is shown below the code that was interrupted, "
+      "which need not have caused it.",
+      static_cast<int>(share * 100));
 }
 
 std::string explain_no_samples(const Event& event, Rate rate, const Target& target) {
   const std::string start =
-      concat("No samples: in ", target.to_string(), ", ", quote(event.name()));
+      formatted("No samples: in {}, {}", target.to_string(), quote(event.name()));
   if (event.is_clock()) {
     constexpr uint64_t second = 1'000'000'000;
     const uint64_t period = rate.is_frequency() ? second / rate.value() : rate.value();
-    return concat(start, " never completed a period of ", period / 1000,
-                  " microseconds. The target was asleep or too brief; sample more often or for "
-                  "longer.");
+    return formatted(
+        "{} never completed a period of {} microseconds. The target was asleep or too brief; "
+        "sample more often or for longer.",
+        start, period / 1000);
   }
   if (rate.is_frequency() || rate.value() == 1) {
     return start + " did not occur. The target may have been asleep or too brief.";
   }
-  return concat(start, " never completed a period of ", rate.value(),
-                "; give a shorter one, or sample for longer.");
+  return formatted("{} never completed a period of {}; give a shorter one, or sample for longer.",
+                   start, rate.value());
 }
 
 }  // namespace perfhook::profile::detail

@@ -24,8 +24,6 @@
 namespace perfhook::profile::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 // Not a round number, so that it does not keep step with the target's own timers.
 constexpr uint64_t usual_frequency = 999;
 constexpr uint32_t least_stack_room = 16;
@@ -47,8 +45,10 @@ Rate choose_profile_rate(const ProfilerOptions& options, std::vector<std::string
   if (!cap || *cap < 1 || static_cast<uint64_t>(*cap) >= usual_frequency) {
     return Rate::frequency(usual_frequency);
   }
-  notes.push_back(concat("Sampling at ", *cap, " Hz rather than ", usual_frequency,
-                         ", since the sysctl kernel.perf_event_max_sample_rate allows no more."));
+  notes.push_back(
+      formatted("Sampling at {} Hz rather than {}, since the sysctl "
+                "kernel.perf_event_max_sample_rate allows no more.",
+                *cap, usual_frequency));
   return Rate::frequency(*cap);
 }
 
@@ -57,12 +57,12 @@ void check_profile_options(const ProfilerOptions& options) {
     throw Error(ErrorKind::invalid_argument, message, hint);
   };
   if (options.max_stacks < least_stack_room || options.max_stacks > most_stack_room) {
-    refuse(concat("cannot make room for ", options.max_stacks, " stacks"),
-           concat("give from ", least_stack_room, " to ", most_stack_room));
+    refuse(formatted("cannot make room for {} stacks", options.max_stacks),
+           formatted("give from {} to {}", least_stack_room, most_stack_room));
   }
   if (options.with.size() > PERFHOOK_MOST_WITH) {
-    refuse(concat("cannot read ", options.with.size(), " events beside each sample"),
-           concat("name up to ", PERFHOOK_MOST_WITH));
+    refuse(formatted("cannot read {} events beside each sample", options.with.size()),
+           formatted("name up to {}", PERFHOOK_MOST_WITH));
   }
   std::set<std::string> names{"samples", "weight"};
   for (const Event& event : options.with) {
@@ -73,11 +73,12 @@ void check_profile_options(const ProfilerOptions& options) {
   if (!samples_a_tracepoint(options)) return;
   const std::string& name = options.event->name();
   if (perfhook::detail::split(name, ':').size() != 2 || name.find('/') != std::string::npos) {
-    refuse("cannot profile tracepoint " + quote(name) + " with terms or modifiers",
+    refuse(formatted("cannot profile tracepoint {} with terms or modifiers", quote(name)),
            "write it as CATEGORY:NAME, and give the period apart");
   }
   if ((options.rate && options.rate->is_frequency()) || !options.with.empty()) {
-    refuse("tracepoint " + quote(name) + " cannot be profiled at a frequency or with other events",
+    refuse(formatted("tracepoint {} cannot be profiled at a frequency or with other events",
+                     quote(name)),
            "give a period, and no further event");
   }
 }
@@ -136,8 +137,8 @@ Sampling::Sampling(const bpf::Object& object, const ProfilerOptions& options)
     if (options.event || error.kind() != ErrorKind::not_supported) throw;
     event_ = events::cpu_clock();
     attach_to_event(object, options);
-    notes_.push_back(concat("Sampling cpu-clock, as this machine cannot sample cycles",
-                            rate_.is_frequency() ? "." : "; the period is in nanoseconds."));
+    notes_.push_back(formatted("Sampling cpu-clock, as this machine cannot sample cycles{}",
+                               rate_.is_frequency() ? "." : "; the period is in nanoseconds."));
   }
   if (!slices_) return;
   perfhook::detail::Access::impl(attachments_.front())->discounts_other_tasks = true;

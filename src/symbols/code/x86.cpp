@@ -16,9 +16,8 @@ namespace {
 // It is loaded on first use, which spares every other command its start-up time.
 struct Zydis {
   Zydis() {
-    const std::string name =
-        perfhook::detail::concat("libZydis.so.", ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), '.',
-                                 ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
+    const std::string name = formatted("libZydis.so.{}.{}", ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
+                                       ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
     void* library = ::dlopen(name.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (library == nullptr) return;
     start = reinterpret_cast<decltype(start)>(::dlsym(library, "ZydisDecoderInit"));

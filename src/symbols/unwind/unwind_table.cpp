@@ -26,7 +26,7 @@ UnwindTable::UnwindTable(const ElfImage& image, size_t most_bytes, const DebugFi
     build(image.reopen(), most_bytes / sizeof(uint32_t), debug_file);
   } catch (const DamagedCfi& damage) {
     throw Error{ErrorKind::invalid_argument,
-                concat("its unwind information is damaged (", damage.problem, ")"),
+                formatted("its unwind information is damaged ({})", damage.problem),
                 "build or install it again"};
   } catch (const TooManyRules&) {
     throw Error{ErrorKind::limit_reached, "its unwind table is too large",

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -19,7 +20,7 @@ Error usage_error(const std::string& message, std::string hint) {
 std::string dashed(std::string_view name) { return "--" + std::string(name); }
 
 std::string help_hint(const CommandSpec& command) {
-  return "see 'perfhook " + std::string(command.name) + " --help'";
+  return formatted("see 'perfhook {} --help'", command.name);
 }
 
 std::vector<Option> every_option(const CommandSpec& command) {
@@ -65,7 +66,7 @@ ScannedWords scan_options(std::span<const Option> options, std::span<const std::
     } else if (value.empty()) {
       if (unread.empty()) {
         throw usage_error(
-            dashed(option->name) + " needs a value: " + std::string(option->value_name),
+            formatted("{} needs a value: {}", dashed(option->name), option->value_name),
             "--help shows what each option takes");
       }
       value = next_word();
@@ -81,7 +82,7 @@ void refuse_unknown_options(const CommandSpec& command, const std::vector<std::s
     std::vector<std::string> known;
     for (const Option& option : every_option(command)) known.push_back(dashed(option.name));
     const std::string name = word.substr(0, word.find('='));
-    throw usage_error(std::string(command.name) + " has no option " + quote(name),
+    throw usage_error(formatted("{} has no option {}", command.name, quote(name)),
                       suggest(name, known, help_hint(command)));
   }
 }
@@ -91,9 +92,8 @@ void check_values(const CommandSpec& command, const Option& option,
   const std::string name = dashed(option.name);
   const bool is_flag = option.value_name.empty();
   if (option.required && values.empty()) {
-    throw usage_error(
-        std::string(command.name) + " needs " + name + " " + std::string(option.value_name),
-        help_hint(command));
+    throw usage_error(formatted("{} needs {} {}", command.name, name, option.value_name),
+                      help_hint(command));
   }
   if (values.size() > 1 && !option.repeatable && !is_flag) {
     throw usage_error(name + " is given more than once", "it takes one value");
@@ -105,7 +105,7 @@ void check_values(const CommandSpec& command, const Option& option,
     }
     if (value.empty()) throw usage_error(name + " is given an empty value", help_hint(command));
     if (!choices.empty() && std::find(choices.begin(), choices.end(), value) == choices.end()) {
-      throw usage_error(name + ": " + quote(value) + " is not one of " + join(choices),
+      throw usage_error(formatted("{}: {} is not one of {}", name, quote(value), join(choices)),
                         suggest(value, choices, help_hint(command)));
     }
   }
@@ -113,7 +113,7 @@ void check_values(const CommandSpec& command, const Option& option,
 
 int parse_task_id(const std::string& text, std::string_view option) {
   if (text.find_first_not_of("0123456789") != std::string::npos) {
-    throw usage_error(dashed(option) + ": " + quote(text) + " is not an id",
+    throw usage_error(formatted("{}: {} is not an id", dashed(option), quote(text)),
                       "give one number, as 'ps -eT' lists them");
   }
   return static_cast<int>(parse_count(text, dashed(option), {1, INT32_MAX}));
@@ -139,13 +139,13 @@ void check_times(const CommandLine& line) {
   const auto interval = line.duration("interval");
   if (!interval) return;
   if (*interval < std::chrono::milliseconds(1)) {
-    throw usage_error("--interval: " + quote(*line.text("interval")) + " is too short",
+    throw usage_error(formatted("--interval: {} is too short", quote(*line.text("interval"))),
                       "give at least 1ms");
   }
   if (const Format format = line.format(); format.holds_one_report) {
-    throw usage_error("--interval makes many reports, but the " + std::string(format.name) +
-                          " format holds only one",
-                      "leave --interval out, or use --format json");
+    throw usage_error(
+        formatted("--interval makes many reports, but the {} format holds only one", format.name),
+        "leave --interval out, or use --format json");
   }
 }
 
@@ -189,7 +189,7 @@ void CommandLine::take_positionals(const std::vector<std::string>& words) {
   auto next = words.begin();
   for (const Positional& positional : command_->positionals) {
     if (positional.required && next == words.end()) {
-      throw usage_error(std::string(command_->name) + " needs " + std::string(positional.name),
+      throw usage_error(formatted("{} needs {}", command_->name, positional.name),
                         help_hint(*command_));
     }
     const auto end = positional.repeatable || next == words.end() ? words.end() : next + 1;
@@ -216,7 +216,7 @@ void CommandLine::check() const {
 const std::vector<std::string>& CommandLine::all(std::string_view name) const {
   const auto found = values_.find(name);
   if (found == values_.end()) {
-    throw std::logic_error(std::string(command_->name) + " declares no " + quote(name));
+    throw std::logic_error(formatted("{} declares no {}", command_->name, quote(name)));
   }
   return found->second;
 }
@@ -230,7 +230,7 @@ std::vector<std::string> CommandLine::list(std::string_view name) const {
   for (const std::string& value : all(name)) {
     for (const std::string_view item : split(value, ',')) {
       if (item.empty()) {
-        throw usage_error(dashed(name) + ": " + quote(value) + " has an empty item",
+        throw usage_error(formatted("{}: {} has an empty item", dashed(name), quote(value)),
                           "put single commas between the items");
       }
       items.emplace_back(item);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -43,11 +44,11 @@ FormatChoice choose_format(const CommandSpec& command, const std::optional<std::
     if (name ? format.name == *name : has_ending_of(format, file)) return {format};
     if (!format.endings.empty()) endings.emplace_back(format.endings.front());
   }
-  const std::string cure = "end the name in one of " + join(endings) + ", or give --format";
+  const std::string cure = formatted("end the name in one of {}, or give --format", join(endings));
   if (promises_a_format(file)) {
     throw Error(ErrorKind::invalid_argument,
-                std::string(command.name) + " cannot write the format that the ending of " +
-                    quote(path) + " stands for",
+                formatted("{} cannot write the format that the ending of {} stands for",
+                          command.name, quote(path)),
                 cure);
   }
   // A date or a serial number after the dot is no ending.
@@ -57,7 +58,8 @@ FormatChoice choose_format(const CommandSpec& command, const std::optional<std::
       file.find_first_not_of("abcdefghijklmnopqrstuvwxyz", dot + 1) == std::string::npos;
   if (!has_ending) return {formats.front()};
   return {formats.front(),
-          quote(path) + " gets text, since its ending names no format; for another, " + cure};
+          formatted("{} gets text, since its ending names no format; for another, {}", quote(path),
+                    cure)};
 }
 
 }  // namespace perfhook::cli

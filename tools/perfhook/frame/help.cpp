@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -109,10 +110,10 @@ std::string program_help(std::span<const CommandSpec> known) {
   for (const CommandSpec& command : known) {
     if (!command.examples.empty()) out += example_entry(command.examples.front());
   }
-  return out +
-         "\n'perfhook COMMAND --help' describes a command; 'perfhook --version' gives the "
-         "version.\n" +
-         wrapped("Exit status: " + std::string(exit_statuses), 0);
+  return formatted(
+      "{}\n'perfhook COMMAND --help' describes a command; 'perfhook --version' gives the "
+      "version.\n{}",
+      out, wrapped("Exit status: " + std::string(exit_statuses), 0));
 }
 
 std::string version_line() { return "perfhook " PERFHOOK_VERSION; }

@@ -3,6 +3,7 @@
 #include <perfhook/error.hpp>
 
 #include "base/notes.hpp"
+#include "base/text.hpp"
 #include "frame/console.hpp"
 #include "report/text.hpp"
 
@@ -34,7 +35,7 @@ Output::Output(const CommandLine& line)
       style_(Style::for_descriptor(file_.fd())) {
   if (format_.is_binary && isatty(file_.fd()) != 0) {
     throw Error(ErrorKind::invalid_argument,
-                "the " + std::string(format_.name) + " format is binary, and this is a terminal",
+                formatted("the {} format is binary, and this is a terminal", format_.name),
                 "name a file with --output");
   }
   if (const auto note = line.format_choice().note) print_note(*note);

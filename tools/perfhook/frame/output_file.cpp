@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/text.hpp"
 #include "frame/signal_block.hpp"
 #include "frame/stream_write.hpp"
 #include "report/text.hpp"
@@ -23,7 +24,7 @@ namespace {
 
 Error open_failure(const std::string& name, int errnum) {
   if (sys::is_shortage(errnum)) return sys::failure(errnum, "cannot write to " + name);
-  const std::string message = "cannot write to " + name + ": " + std::strerror(errnum);
+  const std::string message = formatted("cannot write to {}: {}", name, std::strerror(errnum));
   if (errnum == EACCES || errnum == EPERM || errnum == EROFS) {
     return {ErrorKind::not_permitted, message,
             "both the file and its folder must be writable; or redirect standard output", errnum};
@@ -35,7 +36,8 @@ Error open_failure(const std::string& name, int errnum) {
 }
 
 Error write_failure(const std::string& name, int errnum) {
-  return {ErrorKind::failed, "cannot write the report to " + name + ": " + std::strerror(errnum),
+  return {ErrorKind::failed,
+          formatted("cannot write the report to {}: {}", name, std::strerror(errnum)),
           errnum == EPIPE
               ? "its reader has gone; let it read to the end, or write to a file"
               : "check that it is writable and has room, or choose another with --output",
@@ -43,7 +45,8 @@ Error write_failure(const std::string& name, int errnum) {
 }
 
 Error stalled_reader(const std::string& name, std::string hint) {
-  return {ErrorKind::failed, "the run is over, and the reader of " + name + " has stopped reading",
+  return {ErrorKind::failed,
+          formatted("the run is over, and the reader of {} has stopped reading", name),
           std::move(hint)};
 }
 

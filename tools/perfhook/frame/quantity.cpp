@@ -6,6 +6,7 @@
 #include <charconv>
 #include <initializer_list>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -30,8 +31,7 @@ bool read_digits(std::string_view digits, uint64_t& number) {
 uint64_t parse_quantity(std::string_view text, std::string_view what, const Notation& notation,
                         Range range, const std::string& range_hint) {
   const auto refusal = [&](std::string_view problem, std::string_view hint) {
-    return Error(ErrorKind::invalid_argument,
-                 std::string(what) + ": " + quote(text) + " is " + std::string(problem),
+    return Error(ErrorKind::invalid_argument, formatted("{}: {} is {}", what, quote(text), problem),
                  std::string(hint));
   };
   const auto malformed = [&] {
@@ -68,8 +68,8 @@ uint64_t parse_quantity(std::string_view text, std::string_view what, const Nota
 // Without a bound of its own, the number meets one further on.
 std::string describe_range(Range range, std::string_view unit = {}) {
   const std::string least = std::to_string(range.least);
-  if (range.most == Range{}.most) return "give at least " + least + ", in at most 18 digits";
-  return "give from " + least + " to " + std::to_string(range.most) + std::string(unit);
+  if (range.most == Range{}.most) return formatted("give at least {}, in at most 18 digits", least);
+  return formatted("give from {} to {}{}", least, range.most, unit);
 }
 
 }  // namespace

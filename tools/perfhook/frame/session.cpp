@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.hpp"
 #include "frame/collector.hpp"
 #include "frame/console.hpp"
 #include "frame/descriptors.hpp"
@@ -49,7 +50,7 @@ class Session {
     if (const auto duration = line.duration("duration")) deadline_ = start_ + *duration;
     stalls_.emplace([this] { return attend_while_stalled(); });
     output_.show_notes(collector_->notes());
-    print_line("Attached " + collector_->subject() + " to " + target.to_string());
+    print_line(formatted("Attached {} to {}", collector_->subject(), target.to_string()));
   }
 
   int run() {

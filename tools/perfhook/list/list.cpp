@@ -30,8 +30,8 @@ void list_by_pattern(Listing& listing, const std::string& pattern) {
 std::string nothing_matches(const std::string& pattern) {
   std::vector<std::string> known{"tracepoint:*", "rawtracepoint:*", "syscall:*", "kprobe:*"};
   for (const ListedEvent& event : list_events()) known.push_back(event.name());
-  return "nothing matches " + quote(pattern) + "; " +
-         suggest(pattern, known, "'perfhook list --help' shows the kinds of pattern");
+  return formatted("nothing matches {}; {}", quote(pattern),
+                   suggest(pattern, known, "'perfhook list --help' shows the kinds of pattern"));
 }
 
 int run_list(const CommandLine& line) {

@@ -46,7 +46,7 @@ void append_json(std::string& out, const Value& value) {
 std::string to_json(std::string_view command, const Report& report) {
   std::string out = R"({"schema":1,"command":)";
   append_json_string(out, command);
-  out += detail::concat(R"(,"elapsed_ns":)", report.elapsed.count(), R"(,"tables":)");
+  out += formatted("{}{}{}", R"(,"elapsed_ns":)", report.elapsed.count(), R"(,"tables":)");
   append_json_items(out, "{}", report.tables, [&](const Table& table) {
     append_json_name(out, table.name);
     append_json_items(out, "[]", table.rows, [&](const Row& row) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "report/cells.hpp"
 #include "report/writers.hpp"
 
@@ -74,7 +75,8 @@ std::string table_title(const Table& table, const Style& style) {
 }
 
 std::string time_heading(std::chrono::nanoseconds time, const Style& style) {
-  return style.dim("[" + with_decimals(std::chrono::duration<double>(time).count(), 3) + " s]") +
+  return style.dim(
+             formatted("[{} s]", with_decimals(std::chrono::duration<double>(time).count(), 3))) +
          "\n";
 }
 
@@ -163,7 +165,7 @@ std::string draw_table(const Table& table, const Style& style) {
   for (const Row* row : rows) grid.add(columns.texts(*row));
   out += grid.to_string(style);
   if (const size_t hidden = table.rows.size() - rows.size(); hidden > 0) {
-    out += style.dim("(and " + counted(hidden, "row") + " of zeroes)") + "\n";
+    out += style.dim(formatted("(and {} of zeroes)", counted(hidden, "row"))) + "\n";
   }
   for (const Row* row : rows) out += draw_row_histograms(table, *row, style);
   return out;

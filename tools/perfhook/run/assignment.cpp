@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 
 namespace perfhook::cli {
@@ -18,9 +19,10 @@ const Info& find_in_object(std::span<const Info> present, std::string_view name,
     if (info.name == name) return info;
     names.push_back(info.name);
   }
-  const std::string listing = names.empty() ? "it has none" : "its " + noun + "s: " + join(names);
+  const std::string listing =
+      names.empty() ? "it has none" : formatted("its {}s: {}", noun, join(names));
   const std::string guess = suggest(name, names);
-  throw Error(ErrorKind::not_found, "the object has no " + noun + " " + quote(name),
+  throw Error(ErrorKind::not_found, formatted("the object has no {} {}", noun, quote(name)),
               guess.empty() ? listing : guess + " (" + listing + ")");
 }
 
@@ -37,7 +39,7 @@ std::vector<Assignment> assignments(const CommandLine& line, std::string_view op
     const size_t sign = text.find_first_of("=/");
     if (sign == 0 || sign == std::string::npos || text[sign] != '=') {
       throw Error(ErrorKind::invalid_argument,
-                  "--" + std::string(option) + ": " + quote(text) + " is not " + form,
+                  formatted("--{}: {} is not {}", option, quote(text), form),
                   "start with the name that the BPF source uses, then '='");
     }
     found.push_back({text.substr(0, sign), text.substr(sign + 1)});
@@ -51,7 +53,7 @@ std::vector<Assignment> unique_assignments(const CommandLine& line, std::string_
   for (const Assignment& assignment : found) {
     if (seen.insert(assignment.name).second) continue;
     throw Error(ErrorKind::invalid_argument,
-                "--" + std::string(option) + " names " + quote(assignment.name) + " twice",
+                formatted("--{} names {} twice", option, quote(assignment.name)),
                 "give it one value");
   }
   return found;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "event/missing_rate.hpp"
 #include "report/text.hpp"
 
@@ -54,8 +55,8 @@ EventHook::EventHook(const std::string& handler, std::string_view text,
     const size_t close = text.rfind('}');
     if (close == std::string_view::npos || (close + 1 < text.size() && text[close + 1] != ':')) {
       throw Error(ErrorKind::invalid_argument,
-                  "the group " + quote(text) + " does not end with '}'",
-                  "write " + std::string(group_form) + ", in quotes for the shell");
+                  formatted("the group {} does not end with '}}'", quote(text)),
+                  formatted("write {}, in quotes for the shell", group_form));
     }
     const std::string_view modifiers = text.substr(std::min(close + 2, text.size()));
     const std::vector<std::string> items = group_items(text.substr(1, close - 1));

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "hook_options.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
@@ -37,7 +38,7 @@ std::string sample_hook(const bpf::HandlerInfo& handler) {
 std::string attach_hint(const std::vector<bpf::HandlerInfo>& handlers) {
   for (const bpf::HandlerInfo& handler : handlers) {
     const std::string hook = sample_hook(handler);
-    if (!hook.empty()) return "name a hook, as in --attach " + handler.name + "=" + hook;
+    if (!hook.empty()) return formatted("name a hook, as in --attach {}={}", handler.name, hook);
   }
   return "perfhook attaches to perf events and probes: mark a function with SEC(\"perf_event\"), "
          "SEC(\"tracepoint/CATEGORY/NAME\") or the like";
@@ -59,7 +60,7 @@ void refuse_repeats(std::vector<std::string> requests) {
   const auto repeated = std::adjacent_find(requests.begin(), requests.end());
   if (repeated == requests.end()) return;
   throw Error(ErrorKind::invalid_argument,
-              "--attach " + quote(*repeated) + " is given twice, and would count double",
+              formatted("--attach {} is given twice, and would count double", quote(*repeated)),
               "give it once");
 }
 
@@ -84,8 +85,8 @@ auto for_section_of(const std::string& handler, const Step& step) {
   try {
     return step();
   } catch (Error& error) {
-    error.add_context("handler " + quote(handler) + ": ")
-        .set_hint(error.hint() + " (--skip " + handler + " leaves it out)");
+    error.add_context(formatted("handler {}: ", quote(handler)))
+        .set_hint(formatted("{} (--skip {} leaves it out)", error.hint(), handler));
     throw;
   }
 }
@@ -124,8 +125,8 @@ void HookPlan::add_named(const bpf::HandlerInfo& handler, const std::string& tex
   const bool is_event = !hook || hook->kind() == bpf::Hook::Kind::event;
   if (is_event != (handler.kind == HandlerKind::perf_event)) {
     throw Error(ErrorKind::invalid_argument,
-                "handler " + quote(handler.name) + " is of type " + handler.kernel_type +
-                    ", so it cannot run on " + quote(text),
+                formatted("handler {} is of type {}, so it cannot run on {}", quote(handler.name),
+                          handler.kernel_type, quote(text)),
                 is_event ? "an event's overflow needs SEC(\"perf_event\")"
                          : "a perf_event handler takes an event, as in cpu-clock/freq=99/");
   }
@@ -138,7 +139,8 @@ void HookPlan::add_named(const bpf::HandlerInfo& handler, const std::string& tex
   for (const EventHook::Use& use : added.handlers()) used_.insert(use.name);
   for (const EventHook::Use& use : added.counters()) {
     if (filled_.insert(use.name).second) continue;
-    throw Error(ErrorKind::invalid_argument, "map " + quote(use.name) + " is given two counters",
+    throw Error(ErrorKind::invalid_argument,
+                formatted("map {} is given two counters", quote(use.name)),
                 "it has one slot for each CPU, so each event needs a map of its own");
   }
 }

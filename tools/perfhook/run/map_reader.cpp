@@ -100,16 +100,17 @@ std::vector<std::string> MapReader::notes() const {
   std::vector<std::string> notes;
   const std::string& name = map_.info().name;
   if (was_full_) {
-    notes.push_back("map " + quote(name) + " has filled its room for " +
-                    counted(map_.info().capacity, "key") +
-                    ", so it may have lost others; raise it with --map-size " + name + "=N");
+    notes.push_back(
+        formatted("map {} has filled its room for {}, so it may have lost others; raise it with "
+                  "--map-size {}=N",
+                  quote(name), counted(map_.info().capacity, "key"), name));
   }
   if (loses_keys_) {
-    notes.push_back("keys of map " + quote(name) +
-                    " are deleted or evicted, and --delta misses what a key gained after the last "
-                    "report that had it; "
-                    "count in the kit's PERFHOOK_SUMS, or show the map as it stands with --gauge " +
-                    name);
+    notes.push_back(
+        formatted("keys of map {} are deleted or evicted, and --delta misses what a key gained "
+                  "after the last report that had it; count in the kit's PERFHOOK_SUMS, or show "
+                  "the map as it stands with --gauge {}",
+                  quote(name), name));
   }
   return notes;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/notes.hpp"
+#include "base/text.hpp"
 #include "ranges.hpp"
 #include "report/text.hpp"
 #include "run/assignment.hpp"
@@ -39,8 +40,8 @@ struct MapOptions {
                              const char* hint) {
       if (applies && !hooks.holds_counters(name)) return;
       throw Error(ErrorKind::invalid_argument,
-                  option + " does not apply to the " + find_map(maps, name).kernel_type + " map " +
-                      quote(name),
+                  formatted("{} does not apply to the {} map {}", option,
+                            find_map(maps, name).kernel_type, quote(name)),
                   applies ? "--attach fills it with counters" : hint);
     };
     for (const std::string& name : line.list("map")) shown.insert(find_map(maps, name).name);
@@ -115,8 +116,8 @@ ObjectReaders::ObjectReaders(const CommandLine& line, const bpf::Object& object,
     } else if (of_the_kit.contains(map.name)) {
       aggregates_.add(object.raw_aggregate(map.name));
     } else if (map.kernel_type != "prog_array" || options.shown.contains(map.name)) {
-      notes_.push_back("map " + quote(map.name) + " is not shown: the entries of a " +
-                       map.kernel_type + " map cannot be listed");
+      notes_.push_back(formatted("map {} is not shown: the entries of a {} map cannot be listed",
+                                 quote(map.name), map.kernel_type));
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "run/record_reader.hpp"
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 #include "run/map_reader.hpp"
 
@@ -50,13 +51,13 @@ std::vector<std::string> RecordReader::notes() const {
   std::vector<std::string> notes = stream_.notes();
   if (count_ == 0) return notes;
   if (!type_) {
-    notes.push_back("records of " + quote(map_) + " are shown in hex; --record " + map_ +
-                    "=TYPE decodes them");
+    notes.push_back(formatted("records of {} are shown in hex; --record {}=TYPE decodes them",
+                              quote(map_), map_));
     return notes;
   }
   const auto mismatch = [&](const std::string& how, const std::string& effect) {
-    notes.push_back("some records of " + quote(map_) + " are " + how + " than " + type_->name() +
-                    " (" + counted(type_->size(), "byte") + "); " + effect);
+    notes.push_back(formatted("some records of {} are {} than {} ({}); {}", quote(map_), how,
+                              type_->name(), counted(type_->size(), "byte"), effect));
   };
   if (saw_shorter_) mismatch("shorter", "the bytes that they lack are read as zero");
   if (saw_longer_) mismatch("longer", "the rest is not shown");

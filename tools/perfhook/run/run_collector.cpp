@@ -17,11 +17,11 @@ std::string option_that_helps(const Error::Subject& subject,
   using Kind = Error::Subject::Kind;
   if (subject.kind == Kind::handler && handlers.size() > 1 &&
       std::find(handlers.begin(), handlers.end(), subject.name) != handlers.end()) {
-    return " (--skip " + subject.name + " leaves it out)";
+    return formatted(" (--skip {} leaves it out)", subject.name);
   }
   for (const bpf::MapInfo& map : maps) {
     if (subject.kind == Kind::map && map.name == subject.name && map.capacity == 0)
-      return " (--map-size " + map.name + "=N)";
+      return formatted(" (--map-size {}=N)", map.name);
   }
   return {};
 }
@@ -38,9 +38,9 @@ std::vector<std::string> with_options(std::vector<std::string> notes,
                                       const std::vector<std::string>& maps) {
   for (const std::string& map : maps) {
     std::replace(notes.begin(), notes.end(), detail::note_on_missing_counter(map),
-                 "counter " + quote(map) +
-                     " has no event; give it one with --attach 'HANDLER={EVENT/freq=HZ/," + map +
-                     "=EVENT}'");
+                 formatted("counter {} has no event; give it one with --attach "
+                           "'HANDLER={{EVENT/freq=HZ/,{}=EVENT}}'",
+                           quote(map), map));
   }
   return notes;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.hpp"
 #include "report/writers.hpp"
 #include "stat/ratios.hpp"
 
@@ -71,9 +72,10 @@ std::string derived_text(const PlannedEvent& planned, std::span<const PlannedEve
   }
   const double per_second = per_ns * 1e9 * event.scale();
   const bool is_whole = per_second >= 100 && per_second < 1e19;
-  return (is_whole ? with_commas(static_cast<uint64_t>(per_second))
-                   : with_decimals(per_second, 2)) +
-         (event.unit().empty() ? "" : " " + event.unit()) + " per second";
+  return formatted(
+      "{}{} per second",
+      is_whole ? with_commas(static_cast<uint64_t>(per_second)) : with_decimals(per_second, 2),
+      event.unit().empty() ? "" : " " + event.unit());
 }
 
 // CPUs keep their order, and tasks go by their first count.

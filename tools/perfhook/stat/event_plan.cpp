@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "report/text.hpp"
 #include "user_mode.hpp"
 
@@ -51,10 +52,11 @@ class EventPlanner {
     if (members.empty()) return;
     if (const std::optional<Error> error = open(members)) {
       for (const Member& member : members) plan_.events[member.row].refusal = verdict_on(*error);
-      const std::string group = "the group of " + counted(members.size(), "event") + " led by " +
-                                quote(members.front().opened.name());
+      const std::string group =
+          formatted("the group of {} led by {}", counted(members.size(), "event"),
+                    quote(members.front().opened.name()));
       refusals_.push_back(
-          {{error->kind(), group + " is left out: " + error->what(), error->hint()}});
+          {{error->kind(), formatted("{} is left out: {}", group, error->what()), error->hint()}});
     }
   }
 
@@ -66,10 +68,10 @@ class EventPlanner {
       plan_.notes.push_back(refusal.error.what() + others + "; " + refusal.error.hint());
     }
     if (!narrowed_.empty()) {
-      plan_.notes.push_back("counting " + join(narrowed_) +
-                            " in user mode only, which leaves out the kernel's work for the "
-                            "target; for that, run as root or set the sysctl "
-                            "kernel.perf_event_paranoid=1");
+      plan_.notes.push_back(
+          formatted("counting {} in user mode only, which leaves out the kernel's work for the "
+                    "target; for that, run as root or set the sysctl kernel.perf_event_paranoid=1",
+                    join(narrowed_)));
     }
     return std::move(plan_);
   }

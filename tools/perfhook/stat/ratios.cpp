@@ -108,10 +108,10 @@ std::vector<std::string> notes_on_ratios(std::span<const PlannedEvent> events,
     });
     const std::string& above = event.event.name();
     const std::string& below = partner->event.name();
-    notes.push_back(detail::concat(quote(above), " and ", quote(below),
-                                   " were counted at different times, so their ratio is an "
-                                   "estimate; to count them together, write '{",
-                                   below, ",", above, "}'"));
+    notes.push_back(
+        formatted("{} and {} were counted at different times, so their ratio is an estimate; to "
+                  "count them together, write '{{{},{}}}'",
+                  quote(above), quote(below), below, above));
   }
   return notes;
 }

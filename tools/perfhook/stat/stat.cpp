@@ -29,7 +29,7 @@ std::vector<std::vector<Event>> events_asked_for(const CommandLine& line, const 
     }
     if (events > most_stat_events) {
       throw Error(ErrorKind::invalid_argument,
-                  "stat counts at most " + with_commas(most_stat_events) + " events at once",
+                  formatted("stat counts at most {} events at once", with_commas(most_stat_events)),
                   "name fewer, or narrow the pattern");
     }
   }
@@ -45,7 +45,7 @@ std::vector<std::string> fields_asked_for(const CommandLine& line) {
                   suggest(field, known, "the keys are " + join(known)));
     }
     if (std::count(fields.begin(), fields.end(), field) > 1) {
-      throw Error(ErrorKind::invalid_argument, "--by names " + quote(field) + " twice",
+      throw Error(ErrorKind::invalid_argument, formatted("--by names {} twice", quote(field)),
                   "name each key once");
     }
   }
@@ -126,8 +126,7 @@ class StatCollector final : public Collector {
         credit_tasks(groups, crediting);
       } catch (const Error& error) {
         if (error.errnum() != EMFILE) {
-          shortage.add_context(
-              detail::concat("counting on each CPU failed (", error.what(), "), and "));
+          shortage.add_context(formatted("counting on each CPU failed ({}), and ", error.what()));
         }
         throw Error(shortage);
       }

@@ -22,10 +22,10 @@ std::shared_ptr<const StoredTable> TableCache::require(const File& file) {
 }
 
 void TableCache::build(StoredTable& entry) {
-  using perfhook::detail::concat;
+  using perfhook::detail::formatted;
   symbols::detail::ObjectFile& file = *entry.file;
-  std::string problem = concat("its table does not fit in the ", pages_->capacity() >> 10,
-                               " KiB of memory for unwind tables");
+  std::string problem = formatted(
+      "its table does not fit in the {} KiB of memory for unwind tables", pages_->capacity() >> 10);
   try {
     // A file that cannot be read has its remark already, about its names.
     const auto image = file.image();
@@ -43,8 +43,7 @@ void TableCache::build(StoredTable& entry) {
       problem = error.what();
     }
   }
-  file.note(
-      concat("Stacks may be cut or lack callers in ", quote(file.path()), ": ", problem, "."));
+  file.note(formatted("Stacks may be cut or lack callers in {}: {}.", quote(file.path()), problem));
 }
 
 std::unique_ptr<PageStore::Run> TableCache::store(std::span<const std::byte> bytes) {

@@ -12,8 +12,6 @@
 namespace perfhook::bpf::detail {
 namespace {
 
-using perfhook::detail::concat;
-
 constexpr const char* unwind_pages_name = "unwind__perfhook_pages";
 constexpr const char* unwind_images_name = "unwind__perfhook_images";
 
@@ -39,7 +37,7 @@ std::optional<uint32_t> wanted_unwind_pages(const StackOptions& options) {
   }
   if (*options.unwind_memory < (16 << 10) || *options.unwind_memory > (1 << 30)) {
     throw Error(ErrorKind::invalid_argument,
-                concat("cannot keep unwind tables in ", *options.unwind_memory, " bytes"),
+                formatted("cannot keep unwind tables in {} bytes", *options.unwind_memory),
                 "give from 16 KiB to 1 GiB");
   }
   return static_cast<uint32_t>(*options.unwind_memory / PageStore::page_bytes);
@@ -50,8 +48,8 @@ uint32_t usable_unwind_pages(const Object& object, const StackOptions& options) 
   const uint32_t wanted = wanted_unwind_pages(options).value_or(present);
   if (wanted <= present) return wanted;
   throw Error(ErrorKind::invalid_argument,
-              concat("the object has only ", present * PageStore::page_bytes >> 10,
-                     " KiB for unwind tables"),
+              formatted("the object has only {} KiB for unwind tables",
+                        present * PageStore::page_bytes >> 10),
               "call StackReader::prepare() with the same options before loading it");
 }
 

@@ -103,6 +103,18 @@ bpf::Object load_scoped(const std::string& handler, const Target& target) {
   return spec.prepare_for(target).load();
 }
 
+TEST(Scope, TheVariablesOfItsTestAreNeitherOfferedNorSetByAUser) {
+  auto spec = bpf::ObjectSpec::open(asset("probe_scoped.bpf.o"));
+  EXPECT_ERROR(spec.set_from_text("scope__perfhook_checks", "0"), invalid_argument, "kit's own");
+  EXPECT_ERROR(spec.set_from_text("on_raw__perfhook_switch", "1"), invalid_argument, "kit's own");
+  EXPECT_ERROR(spec.set_from_text("scope_perfhook_checks", "0"), not_found, "no variable");
+  try {
+    spec.set_from_text("scope_perfhook_checks", "0");
+  } catch (const Error& error) {
+    EXPECT_EQ(error.hint().find("__perfhook_"), std::string::npos) << error.hint();
+  }
+}
+
 TEST(ScopeLive, AHandlerThatTestsItsScopeCountsTheTreeWithoutAGate) {
   std::vector<std::pair<const char*, const char*>> hooks{
       {"on_record", "syscall:getppid"}, {"on_raw", raw_getppid}, {"on_typed", "tp_btf:sys_enter"}};

@@ -124,8 +124,9 @@ Variable find_variable(const bpf_object* object, std::string_view name) {
         read_layout(types, value_type_of(map, types), bpf_map__value_size(map));
     for (const Layout::Member& variable : section->members) {
       if (variable.name == name) return {map, variable.bit_offset / 8, variable.layout};
-      // The others are functions' own statics, such as the formats of bpf_printk.
-      if (variable.name.find('.') == std::string::npos) present.push_back(variable.name);
+      // A name with a dot is a function's own static, such as a format of bpf_printk.
+      if (variable.name.find('.') != std::string::npos) continue;
+      if (!is_kit_bookkeeping(variable.name)) present.push_back(variable.name);
     }
   }
   throw no_such_part("variable", name, std::move(present));

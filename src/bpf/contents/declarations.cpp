@@ -80,8 +80,8 @@ bool can_be_drained(AggregateKind kind) {
   return kind == AggregateKind::sums || kind == AggregateKind::histograms;
 }
 
-bool is_kit_bookkeeping(std::string_view map) {
-  return map.find(kit_marker) != std::string_view::npos;
+bool is_kit_bookkeeping(std::string_view name) {
+  return name.find(kit_marker) != std::string_view::npos;
 }
 
 void fit_kit_to_machine(const bpf_object* object) {

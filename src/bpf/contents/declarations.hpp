@@ -30,8 +30,8 @@ std::optional<AggregateKind> kit_kind_of(const bpf_object* object, std::string_v
 std::string_view name_of(AggregateKind kind);
 bool can_be_drained(AggregateKind kind);
 
-/// Whether the kit added this map to the one that the user named.
-bool is_kit_bookkeeping(std::string_view map);
+/// Whether the kit added this map, program or variable to one that the user named.
+bool is_kit_bookkeeping(std::string_view name);
 
 /// Gives each counter a state for every possible CPU. Only before the load.
 void fit_kit_to_machine(const bpf_object* object);

@@ -28,7 +28,7 @@ ObjectSpec& ObjectSpec::prepare_for(const Target& target) {
   if (twins.empty()) return *this;
   auto scope = detail::Scope::of(target);
   scope->share_with(object);
-  set("perfhook_scope_checks", scope->checks());
+  set("scope__perfhook_checks", scope->checks());
   for (bpf_program* twin : twins) bpf_program__set_autoload(twin, true);
   detail::ObjectAccess::scope(*this) = std::move(scope);
   return *this;

@@ -194,6 +194,10 @@ ObjectSpec& ObjectSpec::set(std::string_view variable, const Value& value) {
 
 ObjectSpec& ObjectSpec::set_from_text(std::string_view variable, std::string_view text) {
   const detail::Variable found = detail::find_variable(impl().object.get(), variable);
+  if (detail::is_kit_bookkeeping(variable)) {
+    throw Error(ErrorKind::invalid_argument, attempt_to_set(variable) + ": it is the kit's own",
+                "leave it to perfhook, which sets it from the target");
+  }
   return set(variable, detail::parse_value(*found.layout, text, attempt_to_set(variable)));
 }
 

@@ -89,13 +89,17 @@ TEST(OwnershipLive, AChildCanNeitherSwitchNorSplitAGroup) {
     leader.reset();
     follower.reset();
   });
-  // The fork has write-protected every page, so there are other faults too.
-  const std::pair before{first.hits(), second.hits()};
+  // The fork has write-protected every page, so there are a few other faults. Looking a variable up
+  // allocates, which would add many more under AddressSanitizer.
+  const auto first_hits = first.object.global<uint64_t>("hits");
+  const auto second_hits = second.object.global<uint64_t>("hits");
   counter.reset();
+  const std::pair before{first_hits.get(), second_hits.get()};
   touch_pages(1000);
+  const std::pair after{first_hits.get(), second_hits.get()};
   EXPECT_GE(counter.read().raw(), 1000);
-  EXPECT_NEAR(static_cast<double>(first.hits() - before.first), 1050, 50);
-  EXPECT_NEAR(static_cast<double>(second.hits() - before.second), 1050, 50);
+  EXPECT_NEAR(static_cast<double>(after.first - before.first), 1010, 10);
+  EXPECT_NEAR(static_cast<double>(after.second - before.second), 1010, 10);
 }
 
 TEST(OwnershipLive, ADaemonTakesOverFromItsParent) {

@@ -96,7 +96,7 @@ bool may_be_counted_raw(const Hook& hook, const HitKeys& keys) {
 }
 
 Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOptions& options,
-                        const std::vector<std::string>& handlers) {
+                        const std::string& handler) {
   const uint64_t max_keys = perfhook::detail::checked_max_keys(options.max_keys);
   constexpr std::string_view role = "the program that counts hits";
   auto spec = keys.has_stack() ? ObjectSpec::from_skeleton<count_stacks_bpf>(role)
@@ -105,7 +105,7 @@ Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOpt
   const bool copies = may_copy_stacks(keys, options);
   if (copies) spec.set_capacity(detail::stack_ring_name, detail::stack_ring_for_bursts);
   const HitMap map = hit_map_for(keys);
-  spec.keep_only(handlers).set("key_words", map.words);
+  spec.keep_only(std::vector{handler}).set("key_words", map.words);
   if (!keys.empty()) spec.set_capacity(map.name, max_keys + (copies ? room_for_copies : 0));
   if (hook.kind() != Hook::Kind::usdt) {
     spec.set_capacity("__bpf_usdt_specs", 1).set_capacity("__bpf_usdt_ip_to_spec_id", 1);
@@ -116,40 +116,41 @@ Object load_hit_counter(const Hook& hook, const HitKeys& keys, const HitCountOpt
   return spec.load();
 }
 
-// The last is the hook's own. A raw tracepoint costs less for each hit, and detaches at once.
-std::vector<std::string> counting_handlers(const Hook& hook, const HitKeys& keys) {
-  if (may_be_counted_raw(hook, keys)) return {raw_counter, counting_handler_for(hook)};
-  return {counting_handler_for(hook)};
-}
-
-Attachment attach_hit_counter(const Hook& hook, const Object& object,
-                              const std::vector<std::string>& handlers, const Target& target) {
+Attachment attach_hit_counter(const Hook& hook, const Object& object, const std::string& handler,
+                              const Target& target) {
   if (hook.event() && !hook.event()->rate()) {
     return PerfEvent{}.event(*hook.event()).sample_period(1).target(target).attach(object);
   }
-  if (handlers.size() > 1) {
-    try {
-      return RawTracepoint{hook.name()}.handler(handlers.front()).target(target).attach(object);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::not_found) throw;
-    }
+  if (handler == raw_counter && hook.kind() == Hook::Kind::tracepoint) {
+    return RawTracepoint{hook.name()}.handler(handler).target(target).attach(object);
   }
-  return hook.attach(object, handlers.back(), target);
+  return hook.attach(object, handler, target);
 }
 
 }  // namespace
 
 struct HitCount::Impl final : Measurement::Impl {
-  Impl(const Hook& hook, const HitCountOptions& asked)
+  // A raw tracepoint costs less for each hit, and detaches at once. Not every tracepoint has one.
+  static std::unique_ptr<Impl> start(const Hook& hook, const HitCountOptions& options) {
+    try {
+      return std::make_unique<Impl>(hook, options, true);
+    } catch (const Error& error) {
+      if (hook.kind() != Hook::Kind::tracepoint || error.kind() != ErrorKind::not_found) throw;
+    }
+    return std::make_unique<Impl>(hook, options, false);
+  }
+
+  Impl(const Hook& hook, const HitCountOptions& asked, bool tries_raw)
       : options(asked),
         keys(hook, options.target, options.by, HitKeys::Of::hit),
-        handlers(counting_handlers(hook, keys)),
-        object(load_hit_counter(hook, keys, options, handlers)),
+        handler(tries_raw && may_be_counted_raw(hook, keys) ? raw_counter
+                                                            : counting_handler_for(hook)),
+        object(load_hit_counter(hook, keys, options, handler)),
         unreadable_hits(object.global<uint64_t>("unreadable_hits")),
         stacks(keys.has_stack()
                    ? std::make_unique<StackReader>(object, options.target, options.stacks)
                    : nullptr),
-        attached(attach_hit_counter(hook, object, handlers, options.target)) {
+        attached(attach_hit_counter(hook, object, handler, options.target)) {
     aggregates = {object.raw_aggregate(hit_map_for(keys).name)};
     include(aggregates.front());
     include(attached);
@@ -198,7 +199,7 @@ struct HitCount::Impl final : Measurement::Impl {
 
   HitCountOptions options;
   HitKeys keys;
-  std::vector<std::string> handlers;
+  std::string handler;
   Object object;
   Global<uint64_t> unreadable_hits;
   std::unique_ptr<StackReader> stacks;
@@ -210,7 +211,7 @@ struct HitCount::Impl final : Measurement::Impl {
 };
 
 HitCount::HitCount(const Hook& hook, const HitCountOptions& options)
-    : Measurement(std::make_unique<Impl>(hook, options), "HitCount") {}
+    : Measurement(Impl::start(hook, options), "HitCount") {}
 
 HitCount::Impl& HitCount::impl() const { return static_cast<Impl&>(Measurement::impl()); }
 
